@@ -1,0 +1,1 @@
+"""Joint models of repeated measures and dropout or death."""

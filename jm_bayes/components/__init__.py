@@ -1,0 +1,1 @@
+"""Families, baselines, links and laws of the effects: small protocols, no I/O."""

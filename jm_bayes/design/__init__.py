@@ -1,0 +1,1 @@
+"""Formulas to arrays: encodings, time grids and sufficient statistics."""

@@ -1,0 +1,1 @@
+"""Plain-array numerics."""

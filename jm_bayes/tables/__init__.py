@@ -1,0 +1,1 @@
+"""Reading and checking the tables of visits and subjects."""
