@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from jm_bayes.errors import InputError, first_few, suggest
 from jm_bayes.spec import Event
-from jm_bayes.tables.column import Column
+from jm_bayes.tables.column import Column, fold
 from jm_bayes.tables.joined import Joined, Rows
 
 
@@ -66,6 +66,13 @@ def _matches(event: Event, status: Column, source: str) -> NDArray[np.bool_]:
                 f"List in 'codes' the values that mean {event.name!r}."
             )
         return found == 1
+    coded = {fold(code) for code in event.codes}
+    for value in status.distinct():
+        if value not in coded and fold(value.strip(".,;:!?*'\"")) in coded - {""}:
+            raise InputError(
+                f"{source} has the value {value!r}, which is nearly a code of {event.name!r}. "
+                "Correct it, or add it to 'codes'."
+            )
     for code in event.codes:
         if (status.lookup([code]) < 0).all():
             raise InputError(

@@ -1,6 +1,7 @@
 """A column's cells as numbers or labels, whatever type they were stored in."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Self
 
@@ -133,7 +134,7 @@ def spell(value: object) -> str:
 
 def fold(value: object) -> str:
     """The text by which values are matched: ``1``, ``"1.0"`` and ``True`` give the same."""
-    text = " ".join(spell(value).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", spell(value)).casefold().split())
     if text in MISSING:
         return ""
     if re.fullmatch(r"[+-]?\d+", text):

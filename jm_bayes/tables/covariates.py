@@ -98,11 +98,13 @@ def _reader(data: Joined, like: Study | None) -> Reader:
 
     def read(rows: Rows, name: str) -> Column:
         table = rows.table
-        trained = [frame[name] for frame in frames if name in frame and name in model]
+        trained = [frame[name] for frame in frames if name in frame]
         if not trained:
             column = table.typed(name, factor=name in factors or name not in model)
         elif trained[0].dtype.kind == "f":
             column = Column(table.numbers(name))
+        elif name not in model:
+            column = table.column(name).labelled()
         else:
             levels = sorted({level for cells in trained for level in cells.dropna().unique()})
             given = table.column(name)
@@ -142,7 +144,7 @@ def _read_changing(
         return {}
     names = needs.hazards(data.spec)
     if like is not None:
-        names = [] if like.periods is None else list(like.periods.frame)
+        names = [] if like.periods is None else list(like.periods.frame.columns)
     changing = {}
     for name in names:
         if spans.rows is None or name not in spans.rows.table:

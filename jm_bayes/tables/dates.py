@@ -49,7 +49,7 @@ def holds_dates(table: Table, name: str) -> bool:
     if column.labels is None:
         known = column.values[~column.missing]
         return bool(len(known) and known.min() >= _SERIAL)
-    numbers = pd.to_numeric(column.labels.str.replace(",", "."), errors="coerce")
+    numbers = pd.to_numeric(pd.Series(column.labels.str.replace(",", ".")), errors="coerce")
     return bool(2 * numbers.isna().sum() > len(numbers) or numbers.min() >= _SERIAL)
 
 

@@ -73,12 +73,17 @@ def with_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_workbook(path: Path, names: Collection[str]) -> pd.DataFrame:
-    _extra("python_calamine", path)
-    book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    calamine = _extra("python_calamine", path)
+    book = {}
+    with calamine.CalamineWorkbook.from_path(path) as workbook:
+        for title in workbook.sheet_names:
+            sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
+            book[title] = [
+                [cell.value if isinstance(cell, calamine.CellError) else cell for cell in row]
+                for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            ]
     headers = {
-        title: find_header(sheet.head(HEADER_ROWS).to_numpy().tolist(), names)
-        for title, sheet in book.items()
-        if not sheet.empty
+        title: find_header(rows[:HEADER_ROWS], names) for title, rows in book.items() if rows
     }
     if not headers:
         raise InputError(f"{path} is empty.")
@@ -89,9 +94,9 @@ def _read_workbook(path: Path, names: Collection[str]) -> pd.DataFrame:
             f"The sheets {first_few(map(repr, titles))} of {path} suit the model equally. "
             "Save the one you mean as a file of its own."
         )
-    sheet, place = book[titles[0]], headers[titles[0]][0]
-    body = sheet.iloc[place + 1 :].set_axis(list(sheet.iloc[place]), axis=1)
-    return body.set_axis(pd.RangeIndex(place + 2, len(sheet) + 1))
+    rows, place = book[titles[0]], headers[titles[0]][0]
+    numbers = pd.RangeIndex(place + 2, len(rows) + 1)
+    return pd.DataFrame(rows[place + 1 :], index=numbers, columns=rows[place], dtype=object)
 
 
 def _extra(module: str, path: Path) -> ModuleType:

@@ -11,6 +11,7 @@ from jm_bayes.tables.table import Table
 MAX_SUBJECTS = 5_000_000
 
 _WHOLE = r"(?:0|-?[1-9][0-9]{0,17})"
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _ROUNDED = "has lost digits by being stored as a number", "Store the ids as text."
 
 
@@ -45,6 +46,12 @@ def _from_text(table: Table, name: str, column: Column) -> tuple[pd.Index, NDArr
         whole = labels.str.replace(r"[.,]0+$", "", regex=True).astype("int64[pyarrow]")
         places, ids = pd.factorize(whole.astype(np.int64), sort=True)
         return ids, np.append(places, -1)[column.codes]
+    table.refuse(
+        column.spread(labels.str.lower().isin(_SUMMARIES)) == 1,
+        name,
+        "marks a summary, not a subject",
+        "Remove the row.",
+    )
     rounded = labels.str.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+")
     table.refuse(column.spread(rounded) == 1, name, *_ROUNDED)
     table.refuse(

@@ -94,8 +94,12 @@ class Joined:
         if not varies.any():
             return
         rows = self.holding(name)[-1]
-        _, within = collapse(read(rows, name).values, rows.subject, len(self))
-        self.refuse(within, f"{self.source(name)} has conflicting rows", advice)
+        cells = read(rows, name)
+        _, within = collapse(cells.values, rows.subject, len(self))
+        if within.any():
+            found = first_few(cells.take(rows.subject == within.argmax()).distinct(), 3)
+            fault = f"{self.source(name)} has conflicting rows"
+            self.refuse(within, fault, f"Subject {self.ids[within.argmax()]} has {found}. {advice}")
         self.refuse(
             varies,
             f"{name!r} differs between the visits table and the subjects table",

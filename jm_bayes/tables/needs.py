@@ -1,10 +1,10 @@
 """Which columns a model reads, and for what."""
 
-import re
 from collections.abc import Iterable
 
 from jm_bayes.spec import Outcome, Spec
 from jm_bayes.spec import formula as formulas
+from jm_bayes.spec.terms import expand
 
 _MEAN_LINKS = ("value", "slope", "area", "average")
 
@@ -60,13 +60,13 @@ def covariates(spec: Spec) -> list[str]:
 
 
 def factors(spec: Spec) -> set[str]:
-    """The columns in which words may stand among numbers: strata, and those inside ``C()``."""
+    """The columns in which words may stand among numbers: strata, and those inside ``factor()``."""
     sides = [event.formula for event in spec.events]
     for outcome in spec.outcomes:
         sides += [outcome.fixed, spec.random(outcome), outcome.residual or "1"]
-    declared = re.findall(r"\bC\(\s*(?:`([^`]+)`|([\w.]+))\s*[,)]", " ".join(sides))
-    strata = _distinct(event.strata for event in spec.events)
-    return {quoted or bare for quoted, bare in declared}.union(strata)
+    variables = [variable for side in sides for variable in expand(side).variables]
+    declared = {name for item in variables if item.encoding == "factor" for name in item.columns}
+    return declared.union(_distinct(event.strata for event in spec.events))
 
 
 def of_visits(spec: Spec) -> list[str]:

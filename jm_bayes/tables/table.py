@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jm_bayes.errors import InputError, first_few, suggest
+from jm_bayes.spec.formula import quote
 from jm_bayes.tables import numerals
 from jm_bayes.tables.column import Column, spell
 from jm_bayes.tables.files import read_cells, with_index
@@ -95,7 +96,9 @@ class Table:
         if not words.any():
             return Column(values)
         if not factor and _meant_as_numbers(column, words):
-            self._refuse_words(name, column, values, f" If it is a factor, write C({name}).")
+            self._refuse_words(
+                name, column, values, f" If it is a factor, write factor({quote(name)})."
+            )
         return column
 
     def refuse(self, rows: NDArray[np.bool_], name: str, fault: str, advice: str = "") -> None:
@@ -167,7 +170,7 @@ def _meant_as_numbers(column: Column, words: NDArray[np.bool_]) -> bool:
     if 2 * len(np.unique(column.values[words])) < len(labels):
         return True
     numeric = labels.str.fullmatch(f"(?:{_ORNAMENTED}|{_DATE})")
-    return len(labels) > _MANY_LEVELS and 2 * numeric.sum() > len(labels)
+    return len(labels) > _MANY_LEVELS and 2 * int(numeric.sum()) > len(labels)
 
 
 def titles(frame: pd.DataFrame) -> list[str]:
