@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from jm_bayes.kernels import densities
+
 
 class Context(NamedTuple):
     """What a family needs beside the linear predictor. All broadcast against it."""
@@ -41,6 +43,10 @@ class Family:
         """The values, roughly on the scale of the linear predictor."""
         return values
 
+    def observed(self, values: NDArray, context: Context) -> tuple[NDArray, NDArray | float]:
+        """The values and marks that the log density takes."""
+        return values, context.trials
+
     def mean(self, predictor: NDArray, context: Context) -> NDArray:
         """The expected response. A censored outcome's is that of the true, uncensored value."""
         return predictor
@@ -55,9 +61,13 @@ def _counts(values: NDArray) -> NDArray:
 
 
 class Gaussian(Family):
-    code = 0
+    code = densities.GAUSSIAN
     options: tuple[str, ...] = ("residual",)
     scale = "sd"
+
+    def observed(self, values: NDArray, context: Context) -> tuple[NDArray, NDArray | float]:
+        side = 1.0 * (values >= context.upper) - (values <= context.lower)
+        return self.working(values, context), side
 
     def draw(self, rng: np.random.Generator, predictor: NDArray, context: Context) -> NDArray:
         return rng.normal(predictor, context.scale)
@@ -66,7 +76,7 @@ class Gaussian(Family):
 class StudentT(Gaussian):
     """Its scale is the residual SD, so the degrees of freedom stay above 2."""
 
-    code = 1
+    code = densities.STUDENT_T
     has_df = True
 
     def draw(self, rng: np.random.Generator, predictor: NDArray, context: Context) -> NDArray:
@@ -75,7 +85,6 @@ class StudentT(Gaussian):
 
 
 class CensoredGaussian(Gaussian):
-    code = 2
     options = ("residual", "lower", "upper")
 
     def working(self, values: NDArray, context: Context) -> NDArray:
@@ -88,7 +97,7 @@ class CensoredGaussian(Gaussian):
 class Binomial(Family):
     """Its mean is the probability of success in one trial."""
 
-    code = 3
+    code = densities.BINOMIAL
     link = "logit"
     options: tuple[str, ...] = ("trials",)
     discrete = True
@@ -110,12 +119,13 @@ class Binomial(Family):
 
 
 class Bernoulli(Binomial):
+    code = densities.BERNOULLI
     options = ("levels",)
     support = "0 or 1"
 
 
 class Poisson(Family):
-    code = 4
+    code = densities.POISSON
     link = "log"
     options: tuple[str, ...] = ("offset",)
     discrete = True
@@ -138,7 +148,7 @@ class Poisson(Family):
 class NegativeBinomial(Poisson):
     """Variance ``mean + mean ** 2 / size``."""
 
-    code = 5
+    code = densities.NEGATIVE_BINOMIAL
     scale = "size"
 
     def draw(self, rng: np.random.Generator, predictor: NDArray, context: Context) -> NDArray:
@@ -149,7 +159,7 @@ class NegativeBinomial(Poisson):
 class Gamma(Family):
     """Variance ``mean ** 2 / shape``."""
 
-    code = 6
+    code = densities.GAMMA
     link = "log"
     scale = "shape"
     support = "positive"
@@ -171,7 +181,7 @@ class Gamma(Family):
 class Beta(Family):
     """Variance ``mean * (1 - mean) / (1 + precision)``."""
 
-    code = 7
+    code = densities.BETA
     link = "logit"
     scale = "precision"
     support = "strictly between 0 and 1"
@@ -194,7 +204,7 @@ class Beta(Family):
 class Ordinal(Family):
     """Proportional odds: ``P(y <= k) = expit(cut_k - predictor)``. Its mean is that of the code."""
 
-    code = 8
+    code = densities.ORDINAL
     link = "logit"
     options = ("levels",)
     has_cuts = True
@@ -206,6 +216,9 @@ class Ordinal(Family):
 
     def working(self, values: NDArray, context: Context) -> NDArray:
         return 2 * (values - values.mean()) / (values.std() or 1.0)
+
+    def observed(self, values: NDArray, context: Context) -> tuple[NDArray, NDArray | float]:
+        return values, 1.0 * (values == context.cuts.shape[-1]) - (values == 0)
 
     def mean(self, predictor: NDArray, context: Context) -> NDArray:
         return special.expit(predictor[..., None] - context.cuts).sum(axis=-1)

@@ -37,6 +37,8 @@ class Typical(NamedTuple):
     change: float  # SD within subjects
     duration: float  # SD of the visit times
     slope: float  # a change per unit of the random slope's column
+    recorded_mean: float  # these two are on the scale of the response
+    recorded_spread: float
 
 
 class Trajectory(Protocol):
@@ -158,7 +160,7 @@ class Slope:
     def shape(self, outcome: Trajectory) -> Shape:
         breaks, degree = outcome.shape(fixed=True)
         if degree == 0:
-            raise InputError("The slope link needs a mean that changes smoothly with time.")
+            raise InputError("it needs a mean that changes with time.")
         return Shape(breaks, None if degree is None else 0)
 
     def size(self, typical: Typical) -> tuple[float, float]:
@@ -186,7 +188,9 @@ class Area:
             share = np.where(times > 0, (end - start) / np.where(times > 0, times, 1), piece == 0)
             nodes = (start + rule.nodes[:, None, None] * (end - start)).reshape(-1, n)
             for part, columns in enumerate((outcome.fixed(nodes), outcome.random(nodes))):
-                mean = np.tensordot(rule.weights, columns.reshape(-1, *times.shape, columns.shape[-1]), 1)
+                mean = np.tensordot(
+                    rule.weights, columns.reshape(-1, *times.shape, columns.shape[-1]), 1
+                )
                 totals[part] += mean * (share if self.average else end - start)[..., None]
         return Rows(None, np.asarray(totals[0]), np.asarray(totals[1]))
 
@@ -208,7 +212,7 @@ class LastObserved:
         return Shape(outcome.visit_times(), 0)
 
     def size(self, typical: Typical) -> tuple[float, float]:
-        return typical.mean, typical.spread
+        return typical.recorded_mean, typical.recorded_spread
 
 
 LINKS: dict[str, Link] = {

@@ -1,0 +1,1 @@
+"""The PyMC model. Only ``data`` can be imported without importing PyMC."""

@@ -1,0 +1,43 @@
+"""The ``jm-bayes`` command. Its modules import the library only when they run."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from jm_bayes.cli import fitting
+from jm_bayes.errors import InputError
+
+app = App(
+    name="jm-bayes",
+    help="Joint models of repeated measures and dropout or death.",
+    default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+    result_action="return_value",
+)
+for command in (fitting.fit, fitting.summary):
+    app.command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 2 for bad input, and 130 after Ctrl-C."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, exit_on_error=False, suppress_keyboard_interrupt=False)
+        except CycloptsError:
+            return 2
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            print("Interrupted before the result was written.", file=sys.stderr)
+            return 130
+        except BrokenPipeError:
+            return 141
+    return 0
+
+
+def _show_warning(message: Warning | str, *where: Any, **ignored: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Ways to fit a model: NUTS, maximum likelihood and the Laplace approximation."""

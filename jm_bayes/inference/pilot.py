@@ -1,0 +1,73 @@
+"""A quick variational fit, which gives the sampler its coordinates, scales and starting points."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jm_bayes.builders.data import model_data
+from jm_bayes.errors import InputError
+from jm_bayes.inference.native import Target
+from jm_bayes.inference.problem import Problem
+from jm_bayes.likelihood.sites import transport_table
+
+_MOST_STEPS = 40
+_LONGEST_STEP = 2.0  # in any one of the population's coordinates
+_DIFFERENCE = 0.02  # in posterior SDs
+
+
+class Pilot(NamedTuple):
+    """The population's coordinates are roughly ``centre + standard normal @ spread``."""
+
+    problem: Problem
+    data: dict[str, NDArray]
+    centre: NDArray
+    spread: NDArray
+
+
+def pilot(problem: Problem) -> Pilot:
+    """Fit the population by Newton's method, with each subject's effects at two opposite points.
+
+    Their coordinates are refitted at each step. The result has accurate quadrature over time.
+    """
+    x = problem.coordinates.start()
+    found = _climb(problem, x, 0.05 * np.eye(len(x)))
+    finer = problem.accurate(problem.coordinates.features(found.centre[None]))
+    return found if finer is problem else _climb(finer, found.centre, found.spread)
+
+
+def _climb(problem: Problem, x: NDArray, spread: NDArray) -> Pilot:
+    coordinates, design, centre = problem.coordinates, problem.design, None
+    z = np.random.default_rng(0).choice([-1.0, 1.0], design.n_effects * design.n_subjects)
+    for _ in range(_MOST_STEPS):
+        table, centre = transport_table(coordinates, design, x, centre)
+        data = model_data(coordinates, design, table)
+        target = Target(data, x, spread)
+        value, gradient = _bound(target, np.zeros(len(x)), z)
+        if not np.isfinite(value):
+            raise InputError(
+                "The model's density is not finite at the centre of its priors. Check any priors "
+                "and fixed links against the units of the data."
+            )
+        nearby = np.array([_bound(target, w, z)[1] for w in _DIFFERENCE * np.eye(len(x))])
+        curvature = np.nan_to_num(gradient - nearby, posinf=0, neginf=0) / _DIFFERENCE
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        whiten = vectors / np.sqrt(np.maximum(np.abs(values), 0.01))
+        step = whiten @ (gradient @ whiten)
+        length = np.linalg.norm(gradient @ whiten)
+        step *= min(1.0, _LONGEST_STEP / np.abs(step @ spread).max(initial=1e-300))
+        for _ in range(30):
+            if _bound(target, step, z)[0] >= value:
+                x = target.population(step)
+                break
+            step /= 2
+        spread = np.linalg.qr(whiten.T @ spread, mode="r")
+        if length < 0.5 and np.abs(np.log(np.abs(values) + 1e-9)).max() < 1:
+            break
+    return Pilot(problem, data, x, spread)
+
+
+def _bound(target: Target, w: NDArray, z: NDArray) -> tuple[float, NDArray]:
+    """An estimate of the variational bound, and its gradient in the population."""
+    (one, up), (other, down) = target(np.concatenate([w, z])), target(np.concatenate([w, -z]))
+    return (one + other) / 2, (up[: len(w)] + down[: len(w)]) / 2

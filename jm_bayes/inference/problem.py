@@ -1,0 +1,71 @@
+"""A model and its data, checked and encoded: what every way of fitting starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jm_bayes.design.coordinates import Coordinates
+from jm_bayes.design.design import Design
+from jm_bayes.design.encoding import Encoding
+from jm_bayes.design.priors import learn_priors
+from jm_bayes.design.survival import hazard_table
+from jm_bayes.design.variables import Priors
+from jm_bayes.likelihood.conditional import conditional
+from jm_bayes.likelihood.subject import subject_logp
+from jm_bayes.spec import Spec
+from jm_bayes.tables.study import Study
+
+# The root mean square error that quadrature over time may leave in a subject's log likelihood,
+# for up to this many subjects. With more it shrinks as the posterior SD does.
+TIME_TOLERANCE, _SUBJECTS = 1e-3, 1000
+_HIGHEST_ORDER = 60
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What was learnt from all the data, and the subjects to fit it to."""
+
+    encoding: Encoding
+    priors: Priors
+    study: Study
+
+    @classmethod
+    def learn(cls, spec: Spec, study: Study, *, penalised: bool = True) -> Self:
+        """Learn encodings and priors. Every remaining fault in the input is found here."""
+        encoding = Encoding.learn(spec, study, penalised=penalised)
+        return cls(encoding, learn_priors(encoding, study), study)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """The population parameters as an unconstrained vector."""
+        return Coordinates(self.encoding, self.priors)
+
+    @cached_property
+    def design(self) -> Design:
+        """The arrays of all subjects."""
+        return Design.build(self.encoding, self.study)
+
+    def accurate(self, features: NDArray, tolerance: float = TIME_TOLERANCE) -> Self:
+        """The problem with quadrature over time fine enough at features shaped (1, feature)."""
+        n = len(self.study)
+        study = self.study if n <= _SUBJECTS else self.study.take(np.arange(0, n, n // _SUBJECTS))
+        design = self.design if study is self.study else Design.build(self.encoding, study)
+        if design.hazard is None:
+            return self
+        encoding, table, effects = self.encoding, design.hazard, None
+        while encoding.order < _HIGHEST_ORDER:
+            everyone, follow_up = np.arange(len(study)), dict(enumerate(study.follow_up))
+            finer = hazard_table(encoding.refined(), study, everyone, follow_up)
+            if len(finer.segments) == len(table.segments):
+                break
+            effects = conditional(features, design).mode[:, None] if effects is None else effects
+            error = subject_logp(features, effects, [finer]) - subject_logp(
+                features, effects, [table]
+            )
+            if np.sqrt(np.mean(error**2) * max(n / _SUBJECTS, 1)) < tolerance:
+                break
+            encoding, table = encoding.refined(), finer
+        return self if encoding is self.encoding else replace(self, encoding=encoding)

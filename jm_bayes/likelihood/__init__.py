@@ -1,0 +1,1 @@
+"""A subject's log density, its conditional given the data, and its integral over the effects."""

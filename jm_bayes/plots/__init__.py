@@ -1,0 +1,1 @@
+"""One function a picture. Each takes results and, if you like, the Axes to draw on."""

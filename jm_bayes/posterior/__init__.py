@@ -1,0 +1,1 @@
+"""What follows from a fit: summaries, curves, checks, predictions and contrasts."""

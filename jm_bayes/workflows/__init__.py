@@ -1,0 +1,1 @@
+"""Whatever fits a model, once or many times."""

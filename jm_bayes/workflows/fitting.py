@@ -1,0 +1,100 @@
+"""From a model and its data to the record of a fit."""
+
+import secrets
+import time
+import warnings
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from jm_bayes.errors import ConvergenceWarning, InputError
+from jm_bayes.inference import nuts
+from jm_bayes.inference.pilot import pilot
+from jm_bayes.inference.problem import Problem
+from jm_bayes.posterior.convergence import convergence_faults
+from jm_bayes.posterior.summary import summary
+from jm_bayes.results.record import Record
+from jm_bayes.spec import Spec
+from jm_bayes.spec.base import Part
+from jm_bayes.tables import Study
+
+CHAINS, DRAWS, TUNE, TARGET_ACCEPT = 4, 1000, 300, 0.8
+_LIBRARIES = ("jm-bayes", "pymc", "nutpie", "arviz", "numba", "numpy")
+
+
+class Settings(Part):
+    """How to fit. ``None`` stands for the method's default."""
+
+    method: Literal["nuts", "ml", "laplace"] = "nuts"
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    draws: int | None = Field(default=None, ge=1, le=10**6)
+    chains: int | None = Field(default=None, ge=1, le=256)
+    tune: int | None = Field(default=None, ge=20, le=10**6)
+    target_accept: float | None = Field(default=None, gt=0, lt=1)
+    cores: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> "Settings":
+        for key in ("chains", "tune", "target_accept"):
+            if self.method != "nuts" and getattr(self, key) is not None:
+                raise InputError(f"{key!r} applies only to method 'nuts'.")
+        return self
+
+
+def fit_study(spec: Spec, study: Study, settings: Settings, *, progress: bool = False) -> Record:
+    """Learn the encodings and priors from a study, and fit it."""
+    if settings.method == "ml" and spec.priors:
+        raise InputError("Maximum likelihood uses no priors. Remove them, or use another method.")
+    problem = Problem.learn(spec, study, penalised=settings.method != "ml")
+    return fit_problem(problem, settings, progress=progress)
+
+
+def fit_problem(problem: Problem, settings: Settings, *, progress: bool = False) -> Record:
+    """Fit with encodings and priors that are already learnt. Faults go in the record's notes."""
+    began = time.perf_counter()
+    if settings.seed is None:
+        settings = settings.replace(seed=secrets.randbelow(2**31))
+    record = _METHODS[settings.method](problem, settings, progress)
+    info = {
+        "settings": settings.model_dump(exclude_none=True, exclude={"cores"}),
+        "versions": {name: version(name) for name in _LIBRARIES},
+        "seconds": time.perf_counter() - began,
+    }
+    return checked(replace(record, info=info | record.info))
+
+
+def settings_of(record: Record) -> Settings:
+    """The settings that fit again as this record was fitted; the defaults if it was not by us."""
+    return Settings(**record.info.get("settings", {}))
+
+
+def checked(record: Record) -> Record:
+    """The record with any failed convergence checks among its notes."""
+    return replace(record, notes=(*record.notes, *convergence_faults(record, summary(record))))
+
+
+def warn(record: Record) -> None:
+    """Raise a warning for each of a record's notes, at the user's call."""
+    for note in record.notes:
+        warnings.warn(note, ConvergenceWarning, stacklevel=3)
+
+
+def _nuts(problem: Problem, settings: Settings, progress: bool) -> Record:
+    start = pilot(problem)
+    options: dict[str, Any] = {
+        "chains": settings.chains or CHAINS,
+        "draws": settings.draws or DRAWS,
+        "tune": settings.tune or TUNE,
+        "target_accept": settings.target_accept or TARGET_ACCEPT,
+        "seed": settings.seed,
+    }
+    theta, effects, statistics, seconds = nuts.sample(
+        start, **options, cores=settings.cores, progress=progress
+    )
+    info = {"settings": {"method": "nuts", **options}, "sampling_seconds": seconds}
+    return Record(start.problem, "nuts", theta, effects, statistics, info=info)
+
+
+_METHODS = {"nuts": _nuts}
