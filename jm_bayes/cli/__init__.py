@@ -15,6 +15,7 @@ app = App(
     help="Joint models of repeated measures and dropout or death.",
     default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 for command in (fitting.fit, fitting.summary):
     app.command(command)
@@ -25,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(arguments, exit_on_error=False, suppress_keyboard_interrupt=False)
+            app(arguments, exit_on_error=False)
         except CycloptsError:
             return 2
         except InputError as error:

@@ -193,7 +193,7 @@ def _kind(variable: Variable) -> str:
 
 
 def _standardise(variable: Variable) -> tuple[float, float]:
-    """The location and scale that take a kind's standard variable to a ``Variable``'s coordinate."""
+    """The location and scale from a standard variable to a ``Variable``'s coordinate."""
     arguments = variable.prior.arguments
     if _kind(variable) in REAL_KINDS:
         return arguments["mu"], arguments["sigma"] / REACH
