@@ -1,0 +1,136 @@
+"""Plans: what a study would record if no event came.
+
+A plan is a ``Study`` in which everyone is censored at the end of their follow-up, and whose
+measurements are the visits that they would attend.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from jm_bayes.design.trajectory import gather, latest
+from jm_bayes.errors import InputError, first_few
+from jm_bayes.spec import Event, Spec
+from jm_bayes.spec import formula as formulas
+from jm_bayes.tables import needs
+from jm_bayes.tables.dropout import planned_times
+from jm_bayes.tables.study import FollowUp, Measurements, Study
+
+MOST_VISITS = 50_000_000
+
+
+def scheduled(spec: Spec) -> Event | None:
+    """The first event on a schedule, if there is one."""
+    return next((event for event in spec.events if event.schedule), None)
+
+
+def read_times(times: ArrayLike, name: str = "visit_times") -> NDArray:
+    """A user's list of times, sorted and without repeats."""
+    try:
+        values = np.atleast_1d(np.asarray(times, dtype=float))
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
+        raise InputError(f"{name!r} must be a list of one or more finite numbers.")
+    return np.unique(values)
+
+
+def follow_until(
+    spec: Spec, entry: NDArray, end: NDArray, limit: NDArray | float = np.inf
+) -> tuple[FollowUp, ...]:
+    """Follow-up with no events. ``limit`` ends the schedule alone, and ``end`` everything."""
+    never, none = np.full(len(end), np.inf), np.full(len(end), -1)
+    follow_up = []
+    for event, *_ in spec.processes:
+        if event.schedule is None:
+            follow_up.append(FollowUp(entry, end, never, none, never))
+        else:
+            schedule, stop = np.array(event.schedule), np.minimum(end, limit)
+            start = np.full(len(end), schedule[0])
+            follow_up.append(FollowUp(start, last_planned(schedule, stop), never, none, stop))
+    return tuple(follow_up)
+
+
+def last_planned(schedule: NDArray, times: NDArray) -> NDArray:
+    """The last planned time by each time, or the first if there is none."""
+    return schedule[np.maximum(np.searchsorted(schedule, times, side="right") - 1, 0)]
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Makes visits that did not happen, for the subjects of a study."""
+
+    spec: Spec
+    study: Study
+
+    def plan(self, subjects: NDArray, visit_times: NDArray, end: NDArray | float) -> Study:
+        """The plan in which the subjects at some positions attend from their entry to ``end``."""
+        if (count := len(subjects) * len(visit_times)) > MOST_VISITS:
+            raise InputError(f"That is {count:,} visits, and the limit is {MOST_VISITS:,}.")
+        end, entry = np.broadcast_to(np.asarray(end, float), len(subjects)), self.entry(subjects)
+        first = np.where(entry > 0, entry, -np.inf)
+        owner, visit = np.nonzero((visit_times >= first[:, None]) & (visit_times <= end[:, None]))
+        outcomes = tuple(
+            self.visits(k, subjects, owner, visit_times[visit])
+            for k in range(len(self.spec.outcomes))
+        )
+        follow_up = follow_until(self.spec, entry, end)
+        return replace(self.study.take(subjects), outcomes=outcomes, follow_up=follow_up)
+
+    def entry(self, subjects: NDArray) -> NDArray:
+        """When the subjects came under observation for the timed events."""
+        if self.study.follow_up and self.spec.processes[0][0].schedule is None:
+            return self.study.follow_up[0].entry[subjects]
+        return np.zeros(len(subjects))
+
+    def visits(
+        self, outcome: int, subjects: NDArray, owner: NDArray, time: NDArray
+    ) -> Measurements:
+        """Visits with no values yet. ``owner`` holds positions in ``subjects``, sorted."""
+        event = scheduled(self.spec)
+        planned = time if event is None else planned_times(event, time)
+        columns = {self.spec.time: time} | {
+            name: self._column(outcome, name, subjects[owner], time, planned)
+            for name in needs.predictors(self.spec, self.spec.outcomes[outcome])
+        }
+        levels = self.study.outcomes[outcome].levels
+        return Measurements(
+            owner, time, planned, np.zeros(len(time)), pd.DataFrame(columns), levels
+        )
+
+    def _column(
+        self, outcome: int, name: str, who: NDArray, time: NDArray, planned: NDArray
+    ) -> NDArray | pd.Categorical:
+        if name in self.study.subjects:
+            return gather(self.study.subjects[name], who)
+        spec, seen = self.spec.outcomes[outcome], self.study.outcomes[outcome]
+        if name in self._of_time[outcome] and np.isin(planned, seen.planned).all():
+            times, rows = np.unique(seen.planned, return_index=True)
+            return gather(seen.frame[name], rows[np.searchsorted(times, planned)])
+        in_mean = formulas.columns(spec.fixed) + formulas.columns(self.spec.random(spec))
+        if name in in_mean and name not in self.spec.steps:
+            raise InputError(
+                f"The column {name!r} varies within subjects, so it is unknown at a visit that did "
+                f"not happen. Write it in the formula as a function of {self.spec.time!r}, or list "
+                "it in 'steps' if it holds its value from one visit to the next."
+            )
+        if len(unseen := who[~np.isin(who, seen.subject)]):
+            raise InputError(
+                f"The column {name!r} is unknown for subjects with no visits: "
+                f"{first_few(self.study.ids[unseen])}."
+            )
+        rows, _ = latest(seen.subject, seen.time, who, time, inclusive=True)
+        return gather(seen.frame[name], rows)
+
+    @cached_property
+    def _of_time(self) -> list[set[str]]:
+        """For each outcome, the columns that the planned time settles, such as a visit's label."""
+        found = []
+        for seen in self.study.outcomes:
+            varying = [name for name in seen.frame if name not in self.study.subjects]
+            counts = seen.frame[varying].groupby(seen.planned).nunique()
+            found.append({name for name in varying if (counts[name] == 1).all()})
+        return found
