@@ -1,0 +1,104 @@
+"""Each subject's marginal log likelihood, and the weights that take the subject out of the fit."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from jm_bayes.errors import InputError, first_few
+from jm_bayes.likelihood.chunks import pieces
+from jm_bayes.likelihood.marginal import marginal_loglik
+from jm_bayes.results.record import Record
+
+FEWEST_DRAWS = 100
+_CELLS = 2_000_000  # draws times subjects in a chunk
+
+
+class Pointwise(NamedTuple):
+    """Pareto-smoothed importance sampling for some of a fit's subjects."""
+
+    rows: NDArray  # (draw,): of ``Record.flat_theta``
+    subjects: NDArray  # (subject,): positions in ``Study.ids``
+    loglik: NDArray  # (draw, subject), with the effects integrated out
+    log_weights: NDArray  # (draw, subject): the posterior without the subject; they sum to 1
+    pareto_k: NDArray  # (subject,)
+    error: NDArray  # (subject,): of the integral over the effects
+    r_eff: float  # effective draws per draw
+
+
+_latest: WeakKeyDictionary[Record, Pointwise] = WeakKeyDictionary()
+
+
+def pointwise(record: Record, draws: int | None, cores: int | None = None) -> Iterator[Pointwise]:
+    """Yield the subjects in chunks, in order. A study that fits in one chunk is computed once."""
+    thinned = thin(record, draws)
+    rows = thinned.ravel()
+    if (known := _latest.get(record)) is not None and np.array_equal(known.rows, rows):
+        yield known
+        return
+    features, r_eff = record.features[rows], relative_efficiency(record, thinned)
+    chunks = pieces(np.arange(len(record.study)), _CELLS // len(rows))
+    for subjects in chunks:
+        marginal = marginal_loglik(features, record.problem.design.take(subjects), cores=cores)
+        if (broken := ~np.isfinite(marginal.loglik).all(axis=0)).any():
+            raise InputError(
+                f"The likelihood of subjects {first_few(record.study.ids[subjects[broken]])} is "
+                "zero or undefined at some draws. Check their data, and that the fit converged."
+            )
+        smoothed = _smooth(marginal.loglik, r_eff)
+        chunk = Pointwise(rows, subjects, marginal.loglik, *smoothed, marginal.error, r_eff)
+        if len(chunks) == 1:
+            _latest[record] = chunk
+        yield chunk
+
+
+def thin(record: Record, draws: int | None) -> NDArray:
+    """``Record.thin``, refusing too few draws to judge the tail of the weights."""
+    rows = record.thin(draws)
+    if record.method == "given":
+        raise InputError("Leaving a subject out needs a fitted model, not given parameters.")
+    if rows.size < FEWEST_DRAWS:
+        raise InputError(
+            f"Leaving a subject out needs at least {FEWEST_DRAWS} draws, and has {rows.size}. "
+            "Raise 'draws'."
+        )
+    return rows
+
+
+def good_k(draws: int) -> float:
+    """The Pareto k above which this many draws give no reliable estimate."""
+    return float(min(1 - 1 / np.log10(draws), 0.7))
+
+
+def relative_efficiency(record: Record, rows: NDArray) -> float:
+    """Effective draws per draw among rows shaped (chain, draw), averaged over the parameters.
+
+    It is capped at 1, since antithetic chains help means but not the tail of a ratio.
+    """
+    if record.method not in ("nuts", "external"):
+        return float(min(record.info.get("ess", np.inf) / rows.size, 1.0))
+    from arviz_stats.base import array_stats
+
+    theta = record.flat_theta[rows]
+    ess = array_stats.ess(theta[..., np.ptp(theta, axis=(0, 1)) > 0], 0, 1, "mean")
+    return float(np.fmin(np.mean(ess) / rows.size, 1.0))
+
+
+def _smooth(loglik: NDArray, r_eff: float) -> tuple[NDArray, NDArray]:
+    """Smoothed log weights (draw, subject), and each subject's Pareto k."""
+    from arviz_stats.base import array_stats
+
+    log_weights = special.log_softmax(-loglik.T, axis=1)
+    # A subject who tells nothing has equal weights, which are exact and have no tail to fit.
+    k = np.where(np.ptp(loglik, axis=0) < 1e-8, 0.0, np.inf)
+    # ArviZ raises if the whole tail is one draw repeated, as a stuck chain leaves it.
+    tied = (loglik == loglik.min(axis=0)).sum(axis=0) >= min(len(loglik) // 5, 45)
+    if (usable := (k > 0) & ~tied).any():
+        with np.errstate(all="ignore"):
+            smoothed, found = array_stats.psislw(loglik.T[usable], r_eff=r_eff)
+        log_weights[usable] = np.where(np.isnan(smoothed), log_weights[usable], smoothed)
+        k[usable] = np.where(np.isnan(found), np.inf, found)
+    return log_weights.T, k
