@@ -25,7 +25,7 @@ def model_data(
     for name in PARTS:
         if (part := getattr(design, name)) is not None:
             data |= {f"{name}_{field}": value for field, value in part._asdict().items()}
-    return {name: np.require(value, requirements="CW") for name, value in data.items()}
+    return {name: np.require(value, requirements=["C", "W"]) for name, value in data.items()}
 
 
 def part_data(data: Mapping[str, Any], name: str) -> list[Any]:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.compile.aliasing import add_supervisor_to_fgraph
+from pytensor.compile.mode import get_mode
+from pytensor.graph import FunctionGraph, clone_replace, rewrite_graph
 
 from jm_bayes.builders.joint import build_joint
 
@@ -25,7 +27,11 @@ def flat_density(arrays: Mapping[str, NDArray]) -> Callable:
         piece = x[start:end] if variable.ndim == 1 else x[start:end].reshape((size[0], size[1]))
         replacements[model.rvs_to_values[variable]], start = piece, end
     outputs = clone_replace([logp, gradient], replacements)  # type: ignore[list-item]
-    function = pytensor.function(
-        [x, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
-    )
-    return function.vm.jit_fn
+    graph = FunctionGraph([x, *inputs.values()], outputs)
+    # Sizes and priors' arguments were checked when the arrays were made.
+    mode = get_mode("NUMBA").including("local_remove_all_assert", "local_remove_check_parameter")
+    add_supervisor_to_fgraph(graph, [pytensor.In(variable) for variable in graph.inputs])
+    mode.optimizer.rewrite(graph)
+    # The caller keeps the whole function on disk, so keeping each operation too would waste time.
+    with pytensor.config.change_flags(numba__cache=False):
+        return mode.linker.fgraph_convert(graph)[0]

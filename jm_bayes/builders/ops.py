@@ -66,6 +66,8 @@ class LogDensity(KernelOp):
 
         def density(features: Any, effects: Any, *data: Any) -> Any:
             features, effects = np.ascontiguousarray(features), np.ascontiguousarray(effects)
+            # Slicing makes a plain tuple, for which the kernel is compiled already.
+            data = data[:]
             n = effects.shape[1]
             out, d_features, d_effects = (
                 np.zeros(n),

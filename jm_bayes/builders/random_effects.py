@@ -16,6 +16,6 @@ def build_effects(data: Mapping[str, Any], features: Any) -> Any:
     """
     z = pm.Flat("z", shape=(data["z_size"][0], data["z_size"][1]))
     effects, log_jacobian, _ = Transport()(features, z, *part_data(data, "transport"))  # type: ignore[misc]
-    law = LogDensity("law")(features, effects, *part_data(data, "law"))[0]  # type: ignore[index]
+    law: Any = LogDensity("law")(features, effects, *part_data(data, "law"))[0]  # type: ignore[index]
     pm.Potential("random_effects", law + log_jacobian)
     return effects

@@ -22,7 +22,7 @@ def build_survival(data: Mapping[str, Any], features: Any, effects: Any) -> None
 def _add(
     name: str, parts: tuple[str, ...], data: Mapping[str, Any], features: Any, effects: Any
 ) -> None:
-    densities = [
+    densities: list[Any] = [
         LogDensity(part)(features, effects, *arrays)[0]  # type: ignore[index]
         for part in parts
         if (arrays := part_data(data, part))

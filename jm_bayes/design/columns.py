@@ -33,9 +33,9 @@ def measure(values: NDArray, names: Sequence[str], where: str) -> Sizes:
     norms = np.linalg.norm(values, axis=0)
     triangle = np.zeros((k, k))
     triangle[: min(n, k)] = np.linalg.qr(values / np.where(norms > 0, norms, 1), mode="r")
-    for j in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-10):
+    for j in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-10).tolist():
         weights = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
-        others = [repr(names[i]) for i in np.flatnonzero(np.abs(weights) > 1e-6)]
+        others = [repr(names[i]) for i in np.flatnonzero(np.abs(weights) > 1e-6).tolist()]
         cause = f"is collinear with {first_few(others)}" if others else "is always zero"
         raise InputError(
             f"In {where}, {names[j]!r} {cause}, so it cannot be estimated. Remove a term."

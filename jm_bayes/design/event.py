@@ -166,7 +166,7 @@ def covariate_rows(study: Study) -> tuple[pd.DataFrame, NDArray]:
     """The hazards' covariates with a row for each subject or period, and each row's subject."""
     if (periods := study.periods) is None:
         return study.subjects, np.arange(len(study))
-    steady = hazard_frame(study, study.subjects, periods.subject, periods.start[None])
+    steady = hazard_frame(study, study.subjects.columns, periods.subject, periods.start[None])
     return steady.assign(**dict(periods.frame.items())), periods.subject  # type: ignore[arg-type]
 
 

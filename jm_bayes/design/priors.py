@@ -110,7 +110,8 @@ def _spread(writer: PriorWriter, outcome: OutcomeEncoding, data: Measurements) -
 
 
 def _correlations(writer: PriorWriter, encoding: Encoding) -> None:
-    parameters, shapes = encoding.parameters, {}
+    parameters = encoding.parameters
+    shapes: dict[int, float | None] = {}
     for position, (i, _) in zip(parameters.find("random_corr"), parameters.pairs, strict=True):
         if (prior := writer.override(position)) is None:
             continue

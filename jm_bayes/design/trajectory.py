@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def combine(shapes: Iterable[Shape], n: int) -> Shape:
     return Shape(np.vstack([np.empty((0, n)), *breaks]), degree)
 
 
-def gather(column: pd.Series, rows: NDArray) -> NDArray | pd.Categorical:
+def gather(column: pd.Series, rows: NDArray) -> Any:
     """Rows of a column. Text stays coded, since copying strings is slow."""
     if column.dtype == np.float64:
         return column.to_numpy()[rows]
@@ -111,7 +112,7 @@ class Trajectory:
                 )
                 data[name] = gather(visits.frame[name], rows)
             else:
-                data[name] = gather(self.study.subjects[name], who)  # type: ignore[assignment]
+                data[name] = gather(self.study.subjects[name], who)
         return pd.DataFrame(data, index=pd.RangeIndex(len(who)), copy=False)
 
     def fixed(self, times: NDArray) -> NDArray:

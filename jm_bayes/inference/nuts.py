@@ -1,6 +1,5 @@
 """Sampling with nutpie's NUTS."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from jm_bayes.inference.native import Target, keep_callback
 from jm_bayes.inference.pilot import Pilot
 from jm_bayes.inference.progress import progress_bar
 from jm_bayes.kernels import batch
+from jm_bayes.likelihood.chunks import available_cores
 
 # Past this many numbers the subjects' effects are not kept, and are redrawn when they are needed.
 MOST_EFFECT_DRAWS = 25_000_000
@@ -52,7 +52,7 @@ class _Model:
         return self.target.size
 
     def _start(self, seed: int) -> NDArray:
-        rng, population = np.random.default_rng(seed), len(self.target.centre)
+        rng, population = np.random.default_rng(seed), len(self.target.frame.centre)
         # Chains start wider apart than the posterior is, so that R-hat means something.
         spread = rng.uniform(-2, 2, population)
         return np.concatenate([spread, rng.standard_normal(self.n_dim - population)])
@@ -90,7 +90,7 @@ def sample(
     """Run the chains to their end. An interrupt stops them and is raised, with no draws."""
     import nutpie
 
-    problem, target = pilot.problem, Target(pilot.data, pilot.centre, pilot.spread)
+    problem, target = pilot.problem, Target(pilot.data, pilot.centre, pilot.spread, pilot.stretch)
     population = len(pilot.centre)
     keep_effects = chains * (draws + tune) * (target.size - population) <= MOST_EFFECT_DRAWS
     model = _Model(target, target.size if keep_effects else population)
@@ -120,25 +120,17 @@ def sample(
     w = np.stack([_column(chain, "w").reshape(-1, model.kept)[tune:] for chain in recorded])
     if w.shape[:2] != (chains, draws):
         raise RuntimeError("The sampler stopped before its chains were complete.")
-    x, effects = target.population(w), None
+    x, effects = target.frame.population(w), None
     if keep_effects:
-        effects = w[..., population:].reshape(chains * draws, problem.design.n_effects, -1).copy()
-        features = problem.coordinates.features(x.reshape(chains * draws, -1))
+        effects = np.empty((chains, draws, *pilot.data["z_size"]))
         table = pilot.data["transport_terms"], pilot.data["transport_values"]
-        batch.to_effects(features, effects, *table)
-        effects = effects.reshape(chains, draws, *effects.shape[1:])
+        for chain, features in enumerate(problem.coordinates.features(x)):
+            batch.to_effects(w[chain], tuple(target.frame), features, table, effects[chain])
     kept = {
         ours: np.stack([_column(chain, theirs)[tune:] for chain in statistics])
         for theirs, ours in _STATISTICS.items()
     }
     return Draws(problem.coordinates.theta(x), effects, kept, seconds)
-
-
-def available_cores() -> int:
-    """The number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _reporter(update: Callable[[int], None]) -> Callable[[list], None]:

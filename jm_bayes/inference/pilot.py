@@ -9,10 +9,12 @@ from jm_bayes.builders.data import model_data
 from jm_bayes.errors import InputError
 from jm_bayes.inference.native import Target
 from jm_bayes.inference.problem import Problem
-from jm_bayes.likelihood.sites import transport_table
+from jm_bayes.likelihood.sites import sigma_curvature, sigma_points, transport_table
 
 _MOST_STEPS = 40
 _LONGEST_STEP = 2.0  # in any one of the population's coordinates
+_NEGLIGIBLE = 0.05  # a share of the information on one direction
+_MOST_DIRECTIONS = 12
 _DIFFERENCE = 0.02  # in posterior SDs
 
 
@@ -23,6 +25,7 @@ class Pilot(NamedTuple):
     data: dict[str, NDArray]
     centre: NDArray
     spread: NDArray
+    stretch: NDArray | None = None
 
 
 def pilot(problem: Problem) -> Pilot:
@@ -33,7 +36,29 @@ def pilot(problem: Problem) -> Pilot:
     x = problem.coordinates.start()
     found = _climb(problem, x, 0.05 * np.eye(len(x)))
     finer = problem.accurate(problem.coordinates.features(found.centre[None]))
-    return found if finer is problem else _climb(finer, found.centre, found.spread)
+    return _stretch(found if finer is problem else _climb(finer, found.centre, found.spread))
+
+
+def _stretch(found: Pilot) -> Pilot:
+    """Find the directions of the population that change the subjects' spread, and follow them."""
+    target, (q, n) = Target(found.data, found.centre, found.spread), found.data["z_size"]
+    p = len(found.centre)
+    if found.problem.design.conjugate or p * q * q * n > 5e7:
+        return found
+
+    def curvature(w: NDArray) -> NDArray:
+        gradients = [target(np.append(w, np.repeat(z, n)))[1][p:] for z in sigma_points(q)]
+        return sigma_curvature(np.reshape(gradients, (1, 2 * q, q, n)))[0]
+
+    here = curvature(np.zeros(p))
+    change = np.array([here - curvature(w) for w in _DIFFERENCE * np.eye(p)]) / _DIFFERENCE
+    change = np.clip(np.nan_to_num(change), -0.5, 0.5)
+    information, directions = np.linalg.eigh(np.tensordot(change, change, [(1, 2, 3)] * 2) / 2)
+    rotation = directions.T[::-1]
+    count = min(np.sum(information > _NEGLIGIBLE), _MOST_DIRECTIONS)
+    lower = np.tril(np.ones((q, q))) - np.eye(q) / 2
+    stretch = np.tensordot(rotation[:count], change, 1) * lower[..., None]
+    return found._replace(spread=rotation @ found.spread, stretch=stretch)
 
 
 def _climb(problem: Problem, x: NDArray, spread: NDArray) -> Pilot:
@@ -58,7 +83,7 @@ def _climb(problem: Problem, x: NDArray, spread: NDArray) -> Pilot:
         step *= min(1.0, _LONGEST_STEP / np.abs(step @ spread).max(initial=1e-300))
         for _ in range(30):
             if _bound(target, step, z)[0] >= value:
-                x = target.population(step)
+                x = target.frame.population(step)
                 break
             step /= 2
         spread = np.linalg.qr(whiten.T @ spread, mode="r")

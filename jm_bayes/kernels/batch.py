@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from jm_bayes.kernels import gaussian, hazard, law, transport, triangular, visits
+from jm_bayes.kernels import gaussian, hazard, law, stretch, transport, triangular, visits
 from jm_bayes.kernels.jit import kernel
 
 
@@ -56,13 +56,15 @@ LOGP = {law.Data: _law, gaussian.Data: _gaussian, visits.Data: _visits, hazard.D
 
 
 @kernel
-def to_effects(features: NDArray, z: NDArray, index: NDArray, values: NDArray) -> None:
-    """Overwrite standard coordinates (draw, effect, subject) with the effects."""
-    for d in range(len(z)):
-        effects = transport.forward(features[d], z[d], index, values)[0]
-        for i in range(z.shape[1]):
-            for s in range(z.shape[2]):
-                z[d, i, s] = effects[i, s]
+def to_effects(w: NDArray, frame: tuple, features: NDArray, table: tuple, out: NDArray) -> None:
+    """Write the effects (draw, effect, subject) at the sampler's coordinates."""
+    _, q, n = out.shape
+    for d in range(len(w)):
+        z = stretch.forward(w[d], *frame)[0][len(frame[0]) :].reshape((q, n))
+        effects = transport.forward(features[d], z, *table)[0]
+        for i in range(q):
+            for s in range(n):
+                out[d, i, s] = effects[i, s]
 
 
 @kernel

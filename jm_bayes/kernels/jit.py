@@ -62,7 +62,7 @@ class Cache(FunctionCache):
 
 def kernel(function: Callable) -> Any:
     """Compile a function on arrays, which Python may call without holding its lock."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=_FAST)  # type: ignore[call-overload]
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=_FAST)  # type: ignore[call-overload]
     compiled._cache = Cache(function)
     return compiled
 

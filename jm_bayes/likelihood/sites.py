@@ -5,6 +5,8 @@ a fixed quadratic stand-in, its site, whose centre follows the parameters to fir
 change only how well the sampler mixes, never what it samples.
 """
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,12 +35,12 @@ def transport_table(
     values, vectors = np.linalg.eigh(curvature[0].transpose(2, 0, 1))
     half = np.linalg.solve(centre.root[0].T, vectors * np.sqrt(np.maximum(values, 0))[:, None])
     precision = np.einsum("nik,njk->ijn", half, half)
-    for i, j in zip(*np.tril_indices(q), strict=True):
+    for j, i in combinations_with_replacement(range(q), 2):
         table.add(i * q + j, (one, one, NO_EFFECT), precision[i, j])
 
     # The linear term puts the coordinates' centre on the conditional's.
     normal_law = design.law._replace(df=np.array([-1]))
-    exact = [normal_law, *([] if design.gaussian is None else [design.gaussian])]
+    exact: list[Part] = [normal_law, *([] if design.gaussian is None else [design.gaussian])]
     pull = effects_gradient(features, centre.mode[:, None], exact)[1][0, 0]
     linear = np.einsum("ijn,jn->in", precision, centre.mode[0]) - pull
     for position, slope in _slopes(coordinates, x, centre, others):
@@ -50,17 +52,24 @@ def transport_table(
     return table.arrays(), centre
 
 
-def _sigma_points(q: int) -> NDArray:
+def sigma_points(q: int) -> NDArray:
+    """A few points (point, effect) with the first three moments of a standard normal."""
     return np.sqrt(q) * np.vstack([np.eye(q), -np.eye(q)])
+
+
+def sigma_curvature(gradients: NDArray) -> NDArray:
+    """The mean curvature (draw, effect, effect, subject), from gradients at the sigma points."""
+    q = gradients.shape[2]
+    curvature = (gradients[:, q:] - gradients[:, :q]) / (2 * np.sqrt(q))
+    return (curvature + curvature.transpose(0, 2, 1, 3)) / 2
 
 
 def _expected(features: NDArray, centre: Conditional, parts: list[Part]) -> tuple[NDArray, NDArray]:
     """The gradient and curvature, in standard coordinates, averaged over the conditional."""
     q = centre.mode.shape[1]
-    _, gradient = effects_gradient(features, centre.points(_sigma_points(q)), parts)
+    _, gradient = effects_gradient(features, centre.points(sigma_points(q)), parts)
     white = np.clip(np.nan_to_num(np.einsum("dikn,dmin->dmkn", centre.root, gradient)), -50, 50)
-    curvature = (white[:, q:] - white[:, :q]) / (2 * np.sqrt(q))
-    return white.mean(axis=1), (curvature + curvature.transpose(0, 2, 1, 3)) / 2
+    return white.mean(axis=1), sigma_curvature(white)
 
 
 def _variational(features: NDArray, design: Design, centre: Conditional) -> Conditional:
@@ -91,7 +100,7 @@ def _slopes(
     features = coordinates.features(x + 1e-4 * np.vstack([np.zeros(len(x)), np.eye(len(x))]))
     steps = features[1:, positions] - features[0, positions]
     active = np.flatnonzero(steps.any(axis=1))
-    points = centre.points(_sigma_points(q))
+    points = centre.points(sigma_points(q))
     mean = np.array(
         [
             effects_gradient(features[[k]], points, parts)[1][0].mean(axis=0)

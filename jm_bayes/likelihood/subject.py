@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jm_bayes.design.design import Part
-from jm_bayes.kernels import batch, terms
+from jm_bayes.kernels import batch, gaussian, hazard, terms
 
 
 class Evaluation(NamedTuple):
@@ -53,9 +53,9 @@ def _evaluate(
         np.zeros(features.shape),
         np.zeros((draws, points, q, n) if depth == terms.EFFECTS else (1, 1, q, n)),
     )
-    arrays = (*(np.require(a, float, "CW") for a in (features, effects, weights)), *result)
+    arrays = (*(np.require(a, float, ["C", "W"]) for a in (features, effects, weights)), *result)
     for part in parts:
-        if hasattr(part, "values") and not hasattr(part, "subject") and part.values.shape[1] != n:
+        if isinstance(part, gaussian.Data | hazard.Data) and part.values.shape[1] != n:
             raise ValueError(f"Effects for {n} subjects do not match {part.values.shape[1]}.")
         batch.LOGP[type(part)](tuple(part), arrays, depth)
     return result

@@ -146,7 +146,8 @@ def _baseline(event: EventEncoding) -> str:
 
 def _run(record: Record) -> Iterator[str]:
     if (estimate := record.estimate) is not None:
-        yield f"log-likelihood {estimate.loglik:.3f}, AIC {estimate.aic:.1f}, BIC {estimate.bic:.1f}"
+        criteria = f"AIC {estimate.aic:.1f}, BIC {estimate.bic:.1f}"
+        yield f"log-likelihood {estimate.loglik:.3f}, {criteria}"
     elif record.method != "given":
         chains, draws = record.theta.shape[:2]
         parts = [f"{chains} chains of {draws:,} draws" if chains > 1 else f"{draws:,} draws"]

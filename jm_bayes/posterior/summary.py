@@ -171,7 +171,8 @@ def covariances(record: Record) -> pd.DataFrame:
 def prior_table(problem: Problem) -> pd.DataFrame:
     """Every prior, in the user's units. ``note`` says where it is not on the parameter itself."""
     encoding, priors = problem.encoding, problem.priors
-    parameters, rows = encoding.parameters, {}
+    parameters = encoding.parameters
+    rows: dict[int, tuple[str, str]] = {}
     for wiggle in priors.wiggles:
         smoothing = "normal(mu=0, sigma=smoothing_sd)"
         event = next(
