@@ -56,16 +56,20 @@ def pointwise(record: Record, draws: int | None, cores: int | None = None) -> It
 
 
 def thin(record: Record, draws: int | None) -> NDArray:
-    """``Record.thin``, refusing too few draws to judge the tail of the weights."""
-    rows = record.thin(draws)
+    """``Record.thin``, for a record with enough draws to leave a subject out."""
     if record.method == "given":
         raise InputError("Leaving a subject out needs a fitted model, not given parameters.")
-    if rows.size < FEWEST_DRAWS:
+    check_draws(draws)
+    check_draws(len(record.flat_theta))
+    return record.thin(draws)
+
+
+def check_draws(draws: int | None) -> None:
+    """Refuse too few draws to judge the tail of the weights."""
+    if draws is not None and (not isinstance(draws, int | np.integer) or draws < FEWEST_DRAWS):
         raise InputError(
-            f"Leaving a subject out needs at least {FEWEST_DRAWS} draws, and has {rows.size}. "
-            "Raise 'draws'."
+            f"Leaving a subject out needs at least {FEWEST_DRAWS} draws, not {draws!r}."
         )
-    return rows
 
 
 def good_k(draws: int) -> float:

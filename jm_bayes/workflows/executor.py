@@ -2,7 +2,7 @@
 
 import concurrent.futures as futures
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from os import PathLike
@@ -13,8 +13,6 @@ from jm_bayes.inference.progress import progress_bar
 from jm_bayes.workflows.store import Store
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
-
     from distributed import Client
 
 type Executor = futures.Executor | Client | str | None
@@ -56,19 +54,14 @@ def run_tasks[T](
     """
     kept = None if store is None else Store(store, function, tasks)
     results: dict[str, T] = {} if kept is None else kept.finished()
-    calls = {name: partial(function, *tasks[name]) for name in tasks if name not in results}
+    left = {name: arguments for name, arguments in tasks.items() if name not in results}
     with (
         connected(executor) as pool,
-        progress_bar("Tasks", len(tasks), progress and bool(calls)) as advance,
-        closing(_completed(calls, pool)) as completed,
+        progress_bar("Tasks", len(tasks), progress and bool(left)) as advance,
+        closing(as_finished(function, left, pool)) as finished,
     ):
         advance(len(results))
-        for name, outcome in completed:
-            try:
-                result = outcome()
-            except Exception as error:
-                error.add_note(f"In the task {name!r}.")
-                raise
+        for name, result in finished:
             results[name] = result if kept is None else kept.keep(name, result)
             advance(len(results))
     return {name: results[name] for name in tasks}
@@ -96,20 +89,39 @@ def connected(executor: Executor) -> Iterator[futures.Executor | None]:
         )
 
 
-def _completed(
-    calls: Mapping[str, Callable[[], Any]], pool: futures.Executor | None
-) -> "Generator[tuple[str, Callable[[], Any]]]":
-    """Each task's name, with a function that returns its result or raises its error."""
+def as_finished[T](
+    function: Callable[..., T], tasks: Mapping[str, tuple], pool: futures.Executor | None
+) -> Generator[tuple[str, T]]:
+    """Yield each task's name and result as it ends. An error, or closing, cancels the others."""
+    # Dask looks inside arguments for tasks of its own, but not inside a partial.
+    calls = {name: partial(function, *arguments) for name, arguments in tasks.items()}
     if pool is None:
-        yield from calls.items()
+        yield from (_named(name, call) for name, call in calls.items())
         return
     waiting = {pool.submit(call): name for name, call in calls.items()}
     try:
         for future in futures.as_completed(waiting):
-            yield waiting.pop(future), future.result
+            yield _named(waiting.pop(future), future.result)
     finally:
         for future in waiting:
             future.cancel()
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Make an error say which task it came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {name!r}: {error}") from error
+    except Exception as error:
+        error.add_note(f"In the task {name!r}.")
+        raise
+
+
+def _named[T](name: str, result: Callable[[], T]) -> tuple[str, T]:
+    with naming(name):
+        return name, result()
 
 
 def _client(address: str) -> "Client":

@@ -68,12 +68,12 @@ def loo(
     named = None if isinstance(refit, bool) else _known(record, refit)
     result, notes = psis_loo(record, draws, cores), list[str]()
     if refit is not False:
-        settings = settings_of(record).replace(cores=cores)
         result, notes = refitted(
-            record.problem,
-            settings if seed is None else settings.replace(seed=seed),
+            record,
             result,
             result.high_k if named is None else named,
+            seed=seed,
+            cores=cores,
             executor=executor,
             store=store,
             progress=progress,
@@ -90,17 +90,20 @@ def check_refittable(record: Record) -> None:
 
 
 def refitted(
-    problem: Problem,
-    settings: Settings,
+    record: Record,
     result: "SubjectLOO",
     ids: list,
     *,
+    seed: int | None = None,
+    cores: int | None,
     executor: Executor,
     store: str | PathLike[str] | None,
     progress: bool,
 ) -> tuple["SubjectLOO", list[str]]:
     """The result with exact values for some subjects, and a note on any refits that had faults."""
-    table = result.by_subject.copy()
+    table, settings = result.by_subject.copy(), settings_of(record).replace(cores=cores)
+    settings = settings if seed is None else settings.replace(seed=seed)
+    problem = replace(record.problem)  # without its cached arrays, which no task needs
     positions = table.index.get_indexer(pd.Index(ids)).tolist()
     tasks = {f"without {table.index[at]}": (problem, settings, at) for at in positions}
     done = run_tasks(_without, tasks, executor=executor, store=store, progress=progress)
