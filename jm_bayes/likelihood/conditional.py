@@ -25,6 +25,10 @@ class Conditional(NamedTuple):
         effects = np.matmul(standard, self.root).transpose(0, 2, 1, 3)
         return np.add(effects, self.mode[:, None], order="C")
 
+    def take(self, subjects: NDArray) -> "Conditional":
+        """The subjects at some positions."""
+        return Conditional(*(array.take(subjects, -1) for array in self))
+
 
 def conditional(
     features: NDArray, design: Design, start: Conditional | None = None, tolerance: float = 0.01

@@ -4,39 +4,24 @@ The integral is centred on the subject's own conditional mode, and its rule rise
 until the answer stops moving.
 """
 
-from functools import cache
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from jm_bayes.design.design import Design
 from jm_bayes.kernels.elementary import LOG_2PI
 from jm_bayes.likelihood.chunks import pieces, threaded
 from jm_bayes.likelihood.conditional import Conditional, conditional
+from jm_bayes.likelihood.rules import LEVELS, Rule, is_spherical, normal_rule, rotations
 from jm_bayes.likelihood.subject import features_gradient, subject_logp
 
-# Gauss-Hermite orders at each level, by the number of effects. More effects use Sobol points.
-_ORDERS = {
-    1: (5, 9, 15, 25, 41, 71),
-    2: (3, 5, 7, 11, 17, 27),
-    3: (3, 5, 7, 9, 13, 17),
-    4: (3, 4, 5, 7, 9, 11),
-}
-LEVELS = 6
-_SOBOL_WIDTH = 1.1
 TOLERANCE = 2e-3  # in one subject's log likelihood
 SUBJECTS = 512  # in a chunk
 _CELLS = 400_000  # numbers in a chunk's effects
+_DRAWS = 250  # in a thread's task
 _PROBES = 4  # draws on which levels are chosen
-
-
-class Rule(NamedTuple):
-    """Points (point, effect) and log weights that average over a standard normal."""
-
-    points: NDArray
-    log_weights: NDArray
 
 
 class Integral(NamedTuple):
@@ -56,34 +41,37 @@ class Marginal(NamedTuple):
     level: NDArray  # (subject,)
 
 
-@cache
-def normal_rule(q: int, level: int) -> Rule:
-    """A rule for ``q`` effects. Levels run from 0 to ``LEVELS - 1``."""
-    if q in _ORDERS:
-        nodes, weights = special.roots_hermitenorm(_ORDERS[q][level])
-        grid = np.indices((len(nodes),) * q).reshape(q, -1).T
-        return Rule(nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1))
-    from scipy.stats import qmc
+def first_centre(features: NDArray, design: Design) -> Conditional:
+    """The conditional at the first row of features, as a start for all of them.
 
-    half = special.ndtri(qmc.Sobol(q, rng=0).random_base2(7 + level + level // 2))
-    points = _SOBOL_WIDTH * np.vstack([half, -half])
-    log_weights = (points**2).sum(axis=1) * (1 / _SOBOL_WIDTH**2 - 1) / 2
-    return Rule(points, special.log_softmax(log_weights))
+    With many effects each subject's axes are turned at random, so that errors cancel in a sum.
+    """
+    centre, q = conditional(features[:1], design), design.n_effects
+    if not is_spherical(q):
+        return centre
+    turns = rotations(q, SUBJECTS)[np.arange(design.n_subjects) % SUBJECTS]
+    return centre._replace(root=np.einsum("dikn,nkj->dijn", centre.root, turns, order="C"))
 
 
 def integrate(
-    features: NDArray, design: Design, level: int, start: Conditional | None = None
+    features: NDArray,
+    design: Design,
+    level: int,
+    start: Conditional | None = None,
+    centring: float = 0.05,
 ) -> Integral:
-    """Integrate for features shaped (draw, feature).
+    """Integrate for features shaped (draw, feature). ``centring`` is the modes' tolerance.
 
     Memory grows with draws, points and subjects together, so callers take them in chunks.
     """
-    centre = conditional(features, design, start)
-    points, log_weights = normal_rule(design.n_effects, 0 if design.conjugate else level)
+    start = first_centre(features, design) if start is None else start
+    centre = conditional(features, design, start, centring)
+    points, log_weights = _rule(design, level)
     effects = centre.points(points)
     weights = subject_logp(features, effects, design.parts)
     weights += (log_weights + ((points**2 + LOG_2PI) / 2).sum(axis=1))[:, None]
-    top = weights.max(axis=1)
+    # Far out, a hazard that overflows can leave NaN where the density is zero.
+    top = np.fmax(weights, -np.inf, out=weights).max(axis=1)
     weights -= top[:, None]
     total = np.exp(weights, out=weights).sum(axis=1)
     weights /= total[:, None]
@@ -92,7 +80,27 @@ def integrate(
 
 def score(features: NDArray, design: Design, integral: Integral) -> NDArray:
     """The gradient (draw, feature) of the marginal log likelihood, summed over subjects."""
-    return features_gradient(features, integral.effects, design.parts, integral.weights)
+    effects, weights = integral.effects, integral.weights
+    if not weights.all():
+        # A weight of zero must not meet an infinite gradient.
+        effects = np.where(weights[:, :, None] > 0, effects, integral.centre.mode[:, None])
+    return features_gradient(features, effects, design.parts, weights)
+
+
+def draws_at_once(design: Design, level: int) -> int:
+    """How many draws of a design to integrate together, so that they stay in the cache."""
+    return max(1, _CELLS // (_rule(design, level).points.size * design.n_subjects))
+
+
+def integrals(
+    features: NDArray, design: Design, level: int, start: Conditional, centring: float = 0.05
+) -> Iterator[tuple[NDArray, NDArray, Design, Integral]]:
+    """``integrate`` in chunks that fit the cache: their rows, subjects, design and integral."""
+    most = min(SUBJECTS, 4 * _CELLS // _rule(design, level).points.size)
+    for subjects in pieces(np.arange(design.n_subjects), most):
+        own, centre = design.take(subjects), start.take(subjects)
+        for rows in pieces(np.arange(len(features)), draws_at_once(own, level)):
+            yield rows, subjects, own, integrate(features[rows], own, level, centre, centring)
 
 
 def marginal_loglik(
@@ -109,64 +117,67 @@ def marginal_loglik(
     gives one for all or for each. ``error`` stays above it where the levels ran out. The result
     does not depend on ``cores``.
     """
-    n = design.n_subjects
+    n, everything = design.n_subjects, np.arange(len(features))
     loglik, error, levels = np.empty((len(features), n)), np.empty(n), np.empty(n, np.int64)
     probes = features[np.unique(np.linspace(0, len(features) - 1, _PROBES).astype(int))]
+    blocks = pieces(np.arange(n), 4 * SUBJECTS)
 
-    def choose(subjects: NDArray) -> None:
+    def choose(subjects: NDArray) -> Conditional:
+        own = design.take(subjects)
+        start = first_centre(probes, own)
         given = None if level is None else np.broadcast_to(level, n)[subjects]
-        levels[subjects], error[subjects] = _levels(probes, design.take(subjects), tolerance, given)
+        levels[subjects], change = _levels(probes, own, start, tolerance, given)
+        error[subjects] = np.sqrt(np.mean(change**2, axis=0))
+        # Most of a rule's error is the same at every draw, and has one sign for most subjects.
+        loglik[:, subjects] = change.mean(axis=0) if level is None else 0.0
+        return start
 
-    def fill(task: tuple[NDArray, NDArray]) -> None:
-        rows, subjects = task
-        values = loglik_at(features[rows], design.take(subjects), levels[subjects[0]])
-        loglik[np.ix_(rows, subjects)] = values
+    def fill(task: tuple[NDArray, Conditional, NDArray]) -> None:
+        block, start, rows = task
+        for own in np.unique(levels[block]):
+            group = np.flatnonzero(levels[block] == own)
+            values = _loglik(features[rows], design.take(block[group]), own, start.take(group))
+            loglik[np.ix_(rows, block[group])] += values
 
-    threaded(choose, pieces(np.arange(n), SUBJECTS), cores)
-    groups = [np.flatnonzero(levels == own) for own in range(LEVELS)]
-    tasks = [
-        (rows, subjects)
-        for group in reversed(groups)
-        for subjects in pieces(group, SUBJECTS)
-        for rows in pieces(np.arange(len(features)), 250)
-    ]
-    threaded(fill, tasks, cores)
+    started = zip(blocks, threaded(choose, blocks, cores), strict=True)
+    threaded(fill, [(*s, rows) for s in started for rows in pieces(everything, _DRAWS)], cores)
     return Marginal(loglik, error, levels)
 
 
-def draws_at_once(design: Design, level: int) -> int:
-    """How many draws of a design to integrate together, so that they stay in the cache."""
-    q = design.n_effects
-    points = len(normal_rule(q, 0 if design.conjugate else level).points)
-    return max(1, _CELLS // (points * q * design.n_subjects))
+def _rule(design: Design, level: int) -> Rule:
+    heavy = bool(design.law.df[0] >= 0)
+    return normal_rule(design.n_effects, 0 if design.conjugate else int(level), heavy)
 
 
-def loglik_at(
-    features: NDArray, design: Design, level: int, start: Conditional | None = None
-) -> NDArray:
-    """The log likelihoods (draw, subject) of one chunk of subjects, at one level."""
-    start = conditional(features[:1], design) if start is None else start
-    runs = pieces(np.arange(len(features)), draws_at_once(design, level))
-    return np.vstack([integrate(features[rows], design, level, start).loglik for rows in runs])
+def _loglik(features: NDArray, design: Design, level: int, start: Conditional) -> NDArray:
+    loglik = np.empty((len(features), design.n_subjects))
+    for rows, subjects, _, integral in integrals(features, design, level, start):
+        loglik[np.ix_(rows, subjects)] = integral.loglik
+    return loglik
 
 
 def _levels(
-    probes: NDArray, design: Design, tolerance: float, given: NDArray | None
+    probes: NDArray, design: Design, start: Conditional, tolerance: float, given: NDArray | None
 ) -> tuple[NDArray, NDArray]:
-    """Each subject's first level that the next one confirms, and the change between the two."""
+    """Each subject's first level that the next confirms, and the change (probe, subject) to it.
+
+    A subject whose levels run out gets the last but one, and the change to the last.
+    """
     n = design.n_subjects
-    levels, error = np.zeros(n, np.int64) if given is None else given.copy(), np.zeros(n)
+    levels = np.zeros(n, np.int64) if given is None else given
+    change, active = np.zeros((len(probes), n)), np.arange(n)
     if design.conjugate:
-        return levels, error
-    active = np.arange(n)
-    previous = loglik_at(probes, design, 0)
+        return levels, change
+    previous = _loglik(probes, design, 0, start)
     for level in range(1, LEVELS):
-        current = loglik_at(probes, design.take(active), level)
-        error[active] = np.sqrt(np.mean((current - previous) ** 2, axis=0))
-        moving = error[active] > tolerance if given is None else given[active] >= level
-        active, previous = active[moving], current[:, moving]
+        current = _loglik(probes, design.take(active), level, start.take(active))
+        change[:, active] = current - previous
         if given is None:
-            levels[active] = level
+            levels[active] = level - 1
+            moving = np.mean(change[:, active] ** 2, axis=0) > tolerance**2
+        else:
+            moving = given[active] >= level
+        active, previous = active[moving], current[:, moving]
         if not len(active):
             break
-    return levels, error
+    return levels, change
