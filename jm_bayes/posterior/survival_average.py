@@ -1,0 +1,146 @@
+"""Survival averaged over the law of the effects and over covariate patterns."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jm_bayes.likelihood.chunks import threaded
+from jm_bayes.likelihood.hazards import Hazards
+from jm_bayes.posterior.population import Patterns
+from jm_bayes.posterior.survival_paths import (
+    Curves,
+    Paths,
+    blocks,
+    follow_up_span,
+    hazard_of,
+    loadings,
+)
+from jm_bayes.posterior.survival_patterns import proportional, reduce_patterns
+from jm_bayes.posterior.survival_rule import Rule, choose_rule, principal_axes
+
+_PILOT_DRAWS = 6
+_RUN = 200_000  # numbers in one thread's share of the draws
+_PROBES = np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 1.0])  # shares of the time span
+
+
+@dataclass(frozen=True)
+class _Mixture:
+    """Patterns in sets with proportional hazards. The first of a set is worked out for all."""
+
+    sets: list[NDArray]
+    weights: NDArray  # (group, pattern)
+    paths: list[Paths]
+    levels: Paths  # every pattern at one time, which gives the ratios
+
+    @classmethod
+    def build(
+        cls, hazards: Hazards, patterns: Patterns, sets: list[NDArray], start: float, times: NDArray
+    ) -> Self:
+        subjects = patterns.subjects
+        paths = [Paths.build(hazards, subjects[members[:1]], start, times) for members in sets]
+        return cls(sets, patterns.weights, paths, Paths.build(hazards, subjects, start, times[-1:]))
+
+    def average(self, features: NDArray, effects: NDArray, weights: NDArray) -> Curves:
+        """Average over effects shaped (draw, point, effect), which have these weights."""
+        draws, points, q = effects.shape
+        levels = np.array(self.levels.log_hazard(features, np.zeros((1, 1, q, 1))))[:, :, 0, :, 0]
+        sums = np.zeros((1 + len(levels), draws, levels.shape[2], len(self.paths[0].kept)))
+        for members, paths in zip(self.sets, self.paths, strict=True):
+            ratios = np.exp(levels[..., members] - levels[..., members[:1]])
+            level, slopes = (part[:, :, :, 0] for part in loadings(paths, features, q))
+            for rows in blocks(draws, points * paths.size):
+                for some in blocks(points, paths.size):
+                    chosen = effects[rows, some]
+                    cumulative = paths.cumulative(features[rows], chosen[..., None])
+                    hazard = chosen @ slopes[:, rows]
+                    hazard += level[:, rows]
+                    sums[:, rows, members] += _sums(
+                        cumulative, hazard_of(hazard), ratios[:, rows], weights[some]
+                    )
+        sums = self.weights @ sums
+        return Curves(sums[0], sums[1:])
+
+
+def _sums(cumulative: list[NDArray], hazard: NDArray, ratios: NDArray, weights: NDArray) -> NDArray:
+    """Survival and then each cause's density, shaped (1 + cause, draw, pattern, time)."""
+    causes, draws, patterns = ratios.shape
+    sums = np.empty((1 + causes, draws, patterns, hazard.shape[-1]))
+    survival, product = np.empty(hazard.shape[1:]), np.empty(hazard.shape)
+    for m in range(patterns):
+        ratio = ratios[:, :, m, None, None]
+        np.multiply(cumulative[0][:, :, 0], -ratio[0], out=survival)
+        for k in range(1, causes):
+            survival -= cumulative[k][:, :, 0] * ratio[k]
+        np.exp(survival, out=survival)
+        sums[0, :, m] = weights @ survival
+        sums[1:, :, m] = weights @ np.multiply(hazard, survival, out=product) * ratio[..., 0]
+    return sums
+
+
+def over_law(
+    hazards: Hazards,
+    theta: NDArray,
+    patterns: Patterns,
+    start: float,
+    times: NDArray,
+) -> Curves:
+    """The population's curves at rising times."""
+    encoding, q = hazards.encoding, len(hazards.encoding.effects)
+    features, root = encoding.parameters.features(theta), encoding.parameters.root(theta)
+    end = _end(hazards, start, times)
+    patterns, sets = _simplify(hazards, theta, patterns, start, end)
+
+    probes = start + (end - start) * _PROBES
+    leaders = patterns.subjects[[members[0] for members in sets[:20]]]
+    slopes = loadings(Paths.build(hazards, leaders, start, probes), features, q)[1]
+    axes = principal_axes(slopes, root)
+    # The pilot runs from the draw whose hazards are least steep in the effects to the most.
+    steepness = np.einsum("kdest,de->d", slopes**2, (root**2).sum(axis=2))
+    ranks = np.unique(np.linspace(0, len(theta) - 1, _PILOT_DRAWS).round().astype(int))
+    pilot = np.argsort(steepness)[ranks]
+    later = times[times > start]
+    probes = np.union1d(probes, later[:: max(1, len(later) // 3)][len(later) > 10 :])
+    trial = _Mixture.build(hazards, patterns, sets, start, probes)
+
+    def on_pilot(rule: Rule) -> Curves:
+        return trial.average(features[pilot], *rule.effects(theta[pilot], axes[pilot]))
+
+    rule = choose_rule(encoding, on_pilot, len(theta))
+    mixture = _Mixture.build(hazards, patterns, sets, start, times)
+    points = len(rule.effects(theta[:1], axes[:1])[1])
+    each = max(points * q, len(patterns.subjects) * len(times))
+
+    def on_rows(rows: slice) -> Curves:
+        return mixture.average(features[rows], *rule.effects(theta[rows], axes[rows]))
+
+    return Curves.join(threaded(on_rows, blocks(len(theta), each, _RUN), None))
+
+
+def at_zero(
+    hazards: Hazards, theta: NDArray, patterns: Patterns, start: float, times: NDArray
+) -> NDArray:
+    """The survival (draw, group, time) at zero effects, averaged over the patterns."""
+    simple = _simplify(hazards, theta, patterns, start, _end(hazards, start, times), spread=0.0)
+    mixture = _Mixture.build(hazards, *simple, start, times)
+    features, q = hazards.encoding.parameters.features(theta), len(hazards.encoding.effects)
+    zero = np.zeros((len(theta), 1, q))
+    runs = blocks(len(theta), len(simple[0].subjects) * len(times), _RUN)
+    return np.concatenate([mixture.average(features[r], zero[r], np.ones(1))[0] for r in runs])
+
+
+def _end(hazards: Hazards, start: float, times: NDArray) -> float:
+    return times[-1] if times[-1] > start else start + 1e-3 * follow_up_span(hazards)
+
+
+def _simplify(
+    hazards: Hazards,
+    theta: NDArray,
+    patterns: Patterns,
+    start: float,
+    end: float,
+    spread: float = 1.0,
+) -> tuple[Patterns, list[NDArray]]:
+    patterns = reduce_patterns(hazards, theta, patterns, start, end, spread)
+    return patterns, proportional(hazards, theta, patterns.subjects, start, end)
