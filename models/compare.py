@@ -13,6 +13,8 @@ from jm_bayes.cli import main as jm_bayes
 
 FOLDER = Path(__file__).parent
 OUT = Path("out/compare")
+# Five visits hardly measure a patient's slope, so these models need more careful sampling.
+SAMPLING = {"btheb": {"draws": 2500, "target-accept": 0.95}}
 
 
 def main(arguments: list[str]) -> int:
@@ -27,11 +29,12 @@ def main(arguments: list[str]) -> int:
         print(f"Error: no set is named {unknown[0]!r}. Choose from {known}.", file=sys.stderr)
         return 2
     OUT.mkdir(parents=True, exist_ok=True)
-    given = {option.partition("=")[0] for option in options}
+    given = {option.partition("=")[0].removeprefix("--").removeprefix("no-") for option in options}
     for name in names or known:
         files = [str(path) for path in sorted(FOLDER.glob(f"{name}_*.toml"))]
-        defaults = {"--seed": 1, "--store": OUT / "fits", "--plot": OUT / f"{name}.png"}
-        rest = [f"{key}={value}" for key, value in defaults.items() if key not in given]
+        defaults = {"seed": 1, "refit": True, "store": OUT / "fits", "plot": OUT / f"{name}.png"}
+        defaults |= {} if "method" in given else SAMPLING.get(name, {})
+        rest = [f"--{key}={value}" for key, value in defaults.items() if key not in given]
         print(f"\n{name}: {len(files)} models", file=sys.stderr)
         if status := jm_bayes(["compare", *files, *rest, *options]):
             return status

@@ -62,7 +62,7 @@ def compare(
     format
         How to print the table.
     """
-    from jm_bayes.plots.comparison import comparison
+    from jm_bayes.plots.ranking import comparison
     from jm_bayes.results.files import check_writable
     from jm_bayes.workflows import compare as workflow
 

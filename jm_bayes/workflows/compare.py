@@ -120,8 +120,9 @@ def compare(
                 )
             notes[name] += more
     faults = {name: [*results[name].faults, *notes[name]] for name in candidates}
-    for name, fault in ((name, fault) for name in faults for fault in faults[name]):
-        warnings.warn(f"In {name!r}: {fault}", ConvergenceWarning, stacklevel=2)
+    for name, own in faults.items():
+        for fault in own:
+            warnings.warn(f"In {name!r}: {fault}", ConvergenceWarning, stacklevel=2)
     return ranking(results).assign(warning=pd.Series(faults).str.join(" "))
 
 

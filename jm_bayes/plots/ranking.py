@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jm_bayes.errors import InputError
-from jm_bayes.plots.style import GREY, colour, finish, new_axes, plain
+from jm_bayes.plots.style import GREY, colour, new_axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,7 @@ def comparison(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
             color=color,
             linewidth=width,
             markersize=3 * width,
-            label=label if len(series) > 1 else None,
+            label=label,
         )
     labels = [
         f"{plain(name)}\nweight {row['weight']:.2f}{', has warnings' * bool(row['warning'])}"
@@ -53,4 +53,7 @@ def comparison(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     ax.set_yticks(rows, labels)
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.grid(visible=False, axis="y")
-    return finish(ax, "elpd less that of the best model, with 95% interval", "")
+    ax.set_xlabel("elpd less that of the best model, with 95% interval")
+    if len(series) > 1:
+        ax.legend(frameon=False, ncols=3, loc="lower right", bbox_to_anchor=(1, 1))
+    return ax
