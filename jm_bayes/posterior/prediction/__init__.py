@@ -1,0 +1,1 @@
+"""Predictions for subjects, from what is known of them at a landmark."""
