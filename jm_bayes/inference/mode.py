@@ -1,0 +1,110 @@
+"""The top of the marginal likelihood or posterior, with quadrature that is fine enough there."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jm_bayes.errors import InputError
+from jm_bayes.inference.ascent import Point, climb
+from jm_bayes.inference.problem import Problem
+from jm_bayes.inference.shards import Likelihood, Starmap
+from jm_bayes.likelihood.rules import LEVELS
+
+STAGES = 3
+# With over twice this many subjects, the search starts from a fit to a random sample of them.
+SAMPLE = 2000
+_CONVERGED = 3e-3  # standard errors from the top
+_TIME_TOLERANCE = 2e-5
+# The most that the next level may move the estimates, in standard errors, and the log likelihood.
+_SHIFT, _CHANGE = 0.02, 0.01
+# The information's relative error does not grow with subjects, so a lower level serves for it.
+_INFORMATION_CHANGE = 1e-4  # in the log likelihood of an average subject
+
+
+class Mode(NamedTuple):
+    """The top, and by how much the last rise in level moved it and its value."""
+
+    point: Point
+    shift: float  # in standard errors
+    change: float
+    measuring: int  # the level that serves for the information
+
+    @property
+    def converged(self) -> bool:
+        """Whether the gradient vanishes there, and nothing curves upwards."""
+        lowest = np.linalg.eigvalsh(self.point.information)[0]
+        return bool(self.point.distance() < 10 * _CONVERGED and lowest > -0.01)
+
+    def faults(self) -> list[str]:
+        """A sentence for each reason to doubt that this is the top."""
+        point, faults = self.point, []
+        if not self.converged:
+            faults.append(
+                "The optimiser did not converge, so the estimates and their errors cannot be "
+                "trusted. Drop a random effect or a link that the data hardly measure, or use "
+                "method 'nuts'."
+            )
+        if self.shift > 5 * _SHIFT or (not point.penalised and self.change > 10 * _allowed(point)):
+            faults.append(
+                "The integral over the random effects has not settled: its finest rule moved the "
+                f"estimates by {self.shift:.2g} standard errors and the log likelihood by "
+                f"{self.change:.2g}. Method 'nuts' needs no such integral."
+            )
+        return faults
+
+
+def find_mode(
+    problem: Problem, penalised: bool, starmap: Starmap, update: Callable[[int], None]
+) -> Mode:
+    """Maximise the likelihood, times the prior if ``penalised``. ``update`` hears of each stage."""
+    start, n = _start(problem, starmap), len(problem.study)
+    update(1)
+    finer = problem.accurate(problem.coordinates.features(start.x[None]), _TIME_TOLERANCE)
+    likelihood = start.likelihood
+    if finer is not likelihood.problem:
+        likelihood = Likelihood.build(finer, start.x, starmap)
+    point = Point.at(likelihood, penalised, start.level, start.x, start.information)
+    if len(start.likelihood.problem.study) < n:
+        point = point.measured()
+    point = climb(point, 0.3)
+    update(2)
+
+    shift, change, measuring = 0.0, 0.0, point.level
+    while point.level < LEVELS - 1 and not likelihood.exact:
+        coarse, point = point, point.moved(level=point.level + 1)
+        shift, change = (
+            point.distance(point.gradient - coarse.gradient),
+            abs(point.value - coarse.value),
+        )
+        if change > _INFORMATION_CHANGE * n:
+            measuring = point.level
+        if shift < _SHIFT and (penalised or change < _allowed(point)):
+            break
+        point = climb(point, 0.3, measuring)
+    for _ in range(3):
+        point = climb(point, _CONVERGED, measuring).measured(measuring)
+        if point.distance() < 2 * _CONVERGED:
+            break
+    update(STAGES)
+    return Mode(point, shift, change, measuring)
+
+
+def _allowed(point: Point) -> float:
+    return _CHANGE * max(1.0, len(point.likelihood.problem.study) / SAMPLE) ** 0.5
+
+
+def _start(problem: Problem, starmap: Starmap) -> Point:
+    """A rough posterior mode. The priors keep it off the boundaries, where a search can stick."""
+    n, x = len(problem.study), problem.coordinates.start()
+    if n > 2 * SAMPLE:
+        sample = np.sort(np.random.default_rng(0).choice(n, SAMPLE, replace=False))
+        problem = replace(problem, study=problem.study.take(sample))
+    point = Point.at(Likelihood.build(problem, x, starmap), True, 0, x, 100 * np.eye(len(x)))
+    if not point.finite:
+        raise InputError(
+            "The likelihood is not finite at the first guess. Check any priors and fixed links "
+            "against the units of the data."
+        )
+    return climb(point.measured(), 0.3)
