@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from jm_bayes.design.trajectory import gather, latest
 from jm_bayes.errors import InputError, first_few
@@ -27,15 +27,12 @@ def scheduled(spec: Spec) -> Event | None:
     return next((event for event in spec.events if event.schedule), None)
 
 
-def read_times(times: ArrayLike, name: str = "visit_times") -> NDArray:
-    """A user's list of times, sorted and without repeats."""
-    try:
-        values = np.atleast_1d(np.asarray(times, dtype=float))
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
-        raise InputError(f"{name!r} must be a list of one or more finite numbers.")
-    return np.unique(values)
+def check_visits(count: float) -> None:
+    """Refuse a study that is too large to hold."""
+    if count > MOST_VISITS:
+        raise InputError(
+            f"The study would have about {count:,.0f} visits, and the limit is {MOST_VISITS:,}."
+        )
 
 
 def follow_until(
@@ -68,8 +65,7 @@ class Planner:
 
     def plan(self, subjects: NDArray, visit_times: NDArray, end: NDArray | float) -> Study:
         """The plan in which the subjects at some positions attend from their entry to ``end``."""
-        if (count := len(subjects) * len(visit_times)) > MOST_VISITS:
-            raise InputError(f"That is {count:,} visits, and the limit is {MOST_VISITS:,}.")
+        check_visits(len(subjects) * len(visit_times))
         end, entry = np.broadcast_to(np.asarray(end, float), len(subjects)), self.entry(subjects)
         first = np.where(entry > 0, entry, -np.inf)
         owner, visit = np.nonzero((visit_times >= first[:, None]) & (visit_times <= end[:, None]))
