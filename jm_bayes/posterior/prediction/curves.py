@@ -8,7 +8,7 @@ fewest points in the effects, that finer ones confirm on a few draws.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from jm_bayes.design.design import Design
 from jm_bayes.design.encoding import Encoding
 from jm_bayes.likelihood.chunks import pieces
 from jm_bayes.likelihood.hazards import Hazards
-from jm_bayes.likelihood.marginal import LEVELS, normal_rule
+from jm_bayes.likelihood.rules import LEVELS, Rule, normal_rule
 from jm_bayes.likelihood.subject import subject_logp
 from jm_bayes.posterior.prediction.effects import Points, gridded, over_effects, scattered
 from jm_bayes.posterior.prediction.unseen import Factors, Unseen
@@ -27,8 +27,9 @@ TOLERANCE = 5e-4  # in a probability
 _SUBJECTS = 256  # in a block
 _PROBES = 4
 _HALVINGS = 8
-# Rules up to the first size are used, and up to the second they confirm others.
-_LARGEST_USED, _LARGEST_TRIED = 300, 2500
+# A rule is used if its points hold this many numbers, and may confirm others if it has this many
+# points.
+_LARGEST_USED, _LARGEST_TRIED = 1600, 2500
 # Scattered points: for each draw, and the least in all without and with simulated measurements.
 _SCATTERED, _LEAST, _LEAST_SIMULATED = 256, 2**15, 2**17
 
@@ -58,14 +59,11 @@ class Forecast:
         return len(self.encoding.process(self.process))
 
     @cached_property
-    def levels(self) -> list[int]:
-        """The number of points at each level of quadrature that is worth trying."""
-        q, sizes = len(self.encoding.effects), []
-        for level in range(LEVELS):
-            if (size := len(normal_rule(q, level).points)) > _LARGEST_TRIED:
-                break
-            sizes.append(size)
-        return sizes
+    def rules(self) -> list[Rule]:
+        """The levels of quadrature that are worth trying."""
+        q, heavy = len(self.encoding.effects), self.encoding.law.has_df
+        rules = (normal_rule(q, level, heavy) for level in range(LEVELS))
+        return list(takewhile(lambda rule: len(rule.points) <= _LARGEST_TRIED, rules))
 
     @cached_property
     def scatter(self) -> Points:
@@ -96,24 +94,28 @@ class _Block:
     _steps: dict[int, list[list[Design]]] = field(default_factory=dict)
 
     def incidence(self) -> NDArray:
-        forecast, n, q = self.forecast, len(self.study), self._design.n_effects
-        theta, sizes = forecast.theta, forecast.levels
+        forecast, n = self.forecast, len(self.study)
+        theta, rules = forecast.theta, forecast.rules
         probes = theta[np.unique(np.linspace(0, len(theta) - 1, _PROBES).astype(int))]
 
         def probe(subjects: NDArray, level: int, halvings: int) -> NDArray:
-            return self._average(probes, subjects, gridded(q, level, len(probes)), halvings, None)
+            return self._average(
+                probes, subjects, gridded(rules[level], len(probes)), halvings, None
+            )
 
-        halvings, levels = np.zeros(n, np.int64), np.full(n, len(sizes))
+        halvings, levels = np.zeros(n, np.int64), np.full(n, len(rules))
         if forecast.causes > 1:
-            halvings = _settle(lambda who, rung: probe(who, 1, rung), n, _HALVINGS, 1)
+            halvings = _settle(
+                lambda who, rung: probe(who, min(1, len(rules) - 1), rung), n, _HALVINGS, 1
+            )
         if forecast.unseen is None:
-            levels = _settle(lambda who, rung: probe(who, rung, 0), n, len(sizes), 2)
-            levels[levels >= np.searchsorted(sizes, _LARGEST_USED)] = len(sizes)
+            levels = _settle(lambda who, rung: probe(who, rung, 0), n, len(rules), 2)
+            levels[levels >= sum(rule.points.size <= _LARGEST_USED for rule in rules)] = len(rules)
 
         result = np.empty((len(theta), n, len(forecast.times), forecast.causes))
         for level, halved in np.unique([levels, halvings], axis=1).T.tolist():
             who = np.flatnonzero((levels == level) & (halvings == halved))
-            points = forecast.scatter if level == len(sizes) else gridded(q, level, len(theta))
+            points = forecast.scatter if level == len(rules) else gridded(rules[level], len(theta))
             sets = len(points.standard) // len(theta)
             values = self._average(np.tile(theta, (sets, 1)), who, points, halved, forecast.unseen)
             result[:, who] = values.reshape(sets, len(theta), *values.shape[1:]).mean(axis=0)
@@ -198,5 +200,8 @@ def _settle(
         found[active[agree]] = rung - confirmations
         active, recent = active[~agree], [values[:, ~agree] for values in recent]
         if not len(active):
-            break
+            return found
+    if len(recent) > 1:
+        # Nothing confirms the last rung, but it is far better than the one before.
+        found[active[np.ptp(recent[-2:], axis=0).max(axis=(0, 2, 3)) < 4 * TOLERANCE]] = rungs - 1
     return found

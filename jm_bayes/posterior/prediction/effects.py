@@ -15,7 +15,7 @@ from jm_bayes.design.design import Design
 from jm_bayes.errors import InputError
 from jm_bayes.likelihood.chunks import pieces, threaded
 from jm_bayes.likelihood.conditional import conditional
-from jm_bayes.likelihood.marginal import normal_rule
+from jm_bayes.likelihood.rules import Rule
 from jm_bayes.likelihood.subject import subject_logp
 
 _POINTS_AT_ONCE = 2048  # for one subject, over a chunk of draws
@@ -32,9 +32,9 @@ class Points(NamedTuple):
     log_volume: NDArray
 
 
-def gridded(q: int, level: int, draws: int) -> Points:
+def gridded(rule: Rule, draws: int) -> Points:
     """The same quadrature rule for every draw."""
-    points, log_weights = normal_rule(q, level)
+    points, log_weights = rule
     arrays = points, log_weights + (points**2).sum(axis=1) / 2
     return Points(*(np.broadcast_to(array, (draws, *array.shape)) for array in arrays))
 

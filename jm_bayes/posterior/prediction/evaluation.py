@@ -164,7 +164,7 @@ class Cohort:
             yield {
                 "group": number,
                 "subjects": len(members),
-                "events": cases.sum(),
+                "events": int(cases.sum()),
                 "predicted": risk[members].mean(),
                 **dict(zip(("observed", "lower", "upper"), bounds, strict=True)),
             }

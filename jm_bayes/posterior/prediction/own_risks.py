@@ -1,5 +1,7 @@
 """Scoring risks from any other model in the way that a fit's are scored."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -93,7 +95,7 @@ def as_horizon(landmark: float, horizon: object) -> float:
     return time
 
 
-def _matched(values: ArrayLike, index: pd.Index, labelled: bool, name: str) -> pd.DataFrame:
+def _matched(values: Any, index: pd.Index, labelled: bool, name: str) -> pd.DataFrame:
     """Values with a row for each subject of ``index``."""
     if np.ndim(values) not in (1, 2):
         raise InputError(f"{name!r} must have a value or a row for each subject.")

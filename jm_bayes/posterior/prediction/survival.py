@@ -69,8 +69,8 @@ def predict_survival(
     Dataset
         ``survival`` over (chain, draw, subject, time), with the subject's effects integrated
         out, so that its spread is uncertainty in the population parameters. Under competing
-        risks it is the chance of no event of any cause, and ``cumulative_incidence`` has one
-        more dimension, ``event``. ``summarise`` makes a table of it.
+        risks it is the chance of no event of any cause, and ``cumulative_incidence`` is over
+        (chain, draw, subject, event, time). ``summarise`` makes a table of it.
     """
     import xarray as xr
 
@@ -99,7 +99,10 @@ def predict_survival(
         {"landmark": landmark},
     )
     if causes:
-        result["cumulative_incidence"] = ((*dims, "event"), incidence.reshape(*shape, -1))
+        result["cumulative_incidence"] = (
+            (*dims[:3], "event", "time"),
+            incidence.reshape(*shape, -1).swapaxes(3, 4),
+        )
         result = result.assign_coords(event=[item.name for item in events])
     return result
 

@@ -1,6 +1,7 @@
 """A subject's outcomes at later times."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from jm_bayes.results.record import Record
 from jm_bayes.tables import Source, Study
 
 # Each of at least _SETS sets of points gives _PICKS draws of a subject's effects.
-_SETS, _POINTS, _PICKS = 1000, 32, 4
+_SETS, _POINTS, _PICKS = 1000, 32, 8
 _CELLS = 4_000_000
 _COLUMNS = ("estimate", "lower", "upper", "measurement_lower", "measurement_upper")
 
@@ -100,7 +101,7 @@ def predict_trajectory(
                     *(_quantiles(sample.reshape(-1, len(who)), tails) for sample in drawn),
                 ]
             )
-    labels = {
+    labels: dict[str, Any] = {
         "outcome": [encoding.outcomes[k].name for k in chosen],
         "subject": history.ids,
         "time": times,
