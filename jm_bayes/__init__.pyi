@@ -2,8 +2,13 @@ from . import datasets, plots
 from .errors import ConvergenceWarning, ExtrapolationWarning, InputError
 from .fit import Fit, load
 from .model import JointModel
+from .posterior.prediction.own_risks import evaluate
+from .posterior.subject_survival import survival_curves
 from .posterior.summary import summarise
 from .spec import Event, Link, Outcome, Prior
+from .workflows.compare import compare
+from .workflows.likelihood_ratio import likelihood_ratio
+from .workflows.simulating import simulate
 
 __all__ = [
     "ConvergenceWarning",
@@ -15,8 +20,13 @@ __all__ = [
     "Link",
     "Outcome",
     "Prior",
+    "compare",
     "datasets",
+    "evaluate",
+    "likelihood_ratio",
     "load",
     "plots",
+    "simulate",
     "summarise",
+    "survival_curves",
 ]

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from jm_bayes.posterior import printing
+from jm_bayes.posterior import printing, subjects, survival_times, variance
 from jm_bayes.posterior import summary as summaries
+from jm_bayes.posterior.diagnose import diagnose
+from jm_bayes.posterior.marginal_survival import marginal_survival
+from jm_bayes.posterior.prediction.evaluate import evaluate
+from jm_bayes.posterior.prediction.survival import predict_survival
+from jm_bayes.posterior.prediction.trajectory import predict_trajectory
+from jm_bayes.posterior.prediction.updates import predict_updates
+from jm_bayes.posterior.subject_survival import subject_survival
 from jm_bayes.results import labels, storage
 from jm_bayes.results.record import Record
+from jm_bayes.workflows import likelihood_ratio, simulating
+from jm_bayes.workflows.cross_validation import cross_validate
+from jm_bayes.workflows.loo import loo
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,6 +34,30 @@ class Fit(Record):
     save = storage.save
     __repr__ = printing.to_text
     _repr_html_ = printing.to_html
+
+    loglik = property(likelihood_ratio.loglik)
+    aic = property(likelihood_ratio.aic)
+    bic = property(likelihood_ratio.bic)
+
+    marginal_survival = marginal_survival
+    restricted_mean = survival_times.restricted_mean
+    median_survival = survival_times.median_survival
+    subject_survival = subject_survival
+
+    subject_effects = subjects.subject_effects
+    subject_lines = subjects.subject_lines
+    between_variance = variance.between_variance
+    variance_partition = variance.variance_partition
+
+    simulate = simulating.simulate_fit
+    diagnose = diagnose
+    loo = loo
+
+    predict_survival = predict_survival
+    predict_trajectory = predict_trajectory
+    predict_updates = predict_updates
+    evaluate = evaluate
+    cross_validate = cross_validate
 
     @classmethod
     def of(cls, record: Record) -> Self:

@@ -14,6 +14,7 @@ from jm_bayes.results.record import Record
 from jm_bayes.spec import Spec
 from jm_bayes.tables import Source, read_study
 from jm_bayes.workflows import fitting
+from jm_bayes.workflows.executor import Executor
 from jm_bayes.workflows.given import given_theta
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class JointModel(Spec):
         tune: int | None = None,
         target_accept: float | None = None,
         cores: int | None = None,
+        executor: Executor = None,
         progress: bool = True,
     ) -> Fit:
         """Fit the model, and warn if the result cannot be trusted.
@@ -78,6 +80,9 @@ class JointModel(Spec):
             The other methods take only ``draws``.
         cores
             The default is all of them.
+        executor
+            For ``ml`` and ``laplace``: a Dask client, a scheduler's address, or any executor of
+            ``concurrent.futures``, over which to shard the subjects.
         progress
             Whether to show a progress bar.
         """
@@ -91,7 +96,7 @@ class JointModel(Spec):
             cores=cores,
         )
         study = read_study(self, visits, subjects)
-        record = fitting.fit_study(self, study, settings, progress=progress)
+        record = fitting.fit_study(self, study, settings, progress=progress, executor=executor)
         fitting.warn(record)
         return Fit.of(record)
 
@@ -132,7 +137,9 @@ class JointModel(Spec):
         problem = self._problem(visits, subjects)
         theta = given_theta(problem, parameters)[None]
         problem = problem.accurate(problem.encoding.parameters.features(theta), tolerance=1e-6)
-        return Fit(problem, "given", theta[None])
+        fit = Fit(problem, "given", theta[None], notes=problem.notes)
+        fitting.warn(fit)
+        return fit
 
     def prior_summary(
         self, visits: Source | None = None, subjects: Source | None = None

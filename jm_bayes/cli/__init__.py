@@ -7,7 +7,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jm_bayes.cli import fitting
+from jm_bayes.cli import comparing, fitting, prediction, simulating, survival
 from jm_bayes.errors import InputError
 
 app = App(
@@ -17,7 +17,16 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for command in (fitting.fit, fitting.summary):
+for command in (
+    survival.demo,
+    fitting.fit,
+    fitting.summary,
+    survival.survival,
+    comparing.compare,
+    prediction.predict,
+    prediction.evaluate,
+    simulating.simulate,
+):
     app.command(command)
 
 

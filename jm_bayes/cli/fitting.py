@@ -22,6 +22,7 @@ def fit(
     tune: int | None = None,
     target_accept: float | None = None,
     cores: int | None = None,
+    scheduler: str | None = None,
     format: Format = "table",
 ) -> None:
     """Fit a model file, save the fit, and print its summary.
@@ -50,6 +51,8 @@ def fit(
         Raise this towards 0.99 to remove divergences.
     cores
         The default is all of them.
+    scheduler
+        The address of a Dask scheduler, over which ml and laplace shard the subjects.
     format
         How to print the summary.
     """
@@ -72,6 +75,7 @@ def fit(
         tune=tune,
         target_accept=target_accept,
         cores=cores,
+        executor=scheduler,
     )
     if out is not None:
         result.save(out)

@@ -161,6 +161,12 @@ class Slope:
         breaks, degree = outcome.shape(fixed=True)
         if degree == 0:
             raise InputError("it needs a mean that changes with time.")
+        if degree is None:
+            times = np.array([[1e-7], [1e-4], [0.1], [1.0]]) * outcome.typical.duration
+            rows = self.rows(outcome, np.broadcast_to(times, (4, breaks.shape[1])))
+            steepness = np.abs(np.concatenate(rows[1:], axis=-1)).max(axis=1)  # type: ignore[arg-type]
+            if not (steepness[0] <= 1.5 * steepness[1:].max(axis=0) + 1e-3 * steepness.max()).all():
+                raise InputError("the mean is infinitely steep at time zero, as sqrt(t) is.")
         return Shape(breaks, None if degree is None else 0)
 
     def size(self, typical: Typical) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from jm_bayes.tables.study import Study
 # The root mean square error that quadrature over time may leave in a subject's log likelihood,
 # for up to this many subjects. With more it shrinks as the posterior SD does.
 TIME_TOLERANCE, _SUBJECTS = 1e-3, 1000
-_HIGHEST_ORDER = 60
+_ENOUGH_NODES = 60  # the order stops rising once it is past this
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Problem:
     encoding: Encoding
     priors: Priors
     study: Study
+    notes: tuple[str, ...] = ()  # if quadrature over time fell short
 
     @classmethod
     def learn(cls, spec: Spec, study: Study, *, penalised: bool = True) -> Self:
@@ -56,16 +57,21 @@ class Problem:
         if design.hazard is None:
             return self
         encoding, table, effects = self.encoding, design.hazard, None
-        while encoding.order < _HIGHEST_ORDER:
-            everyone, follow_up = np.arange(len(study)), dict(enumerate(study.follow_up))
+        everyone, follow_up = np.arange(len(study)), dict(enumerate(study.follow_up))
+        while True:
             finer = hazard_table(encoding.refined(), study, everyone, follow_up)
             if len(finer.segments) == len(table.segments):
-                break
+                return self
             effects = conditional(features, design).mode[:, None] if effects is None else effects
-            error = subject_logp(features, effects, [finer]) - subject_logp(
-                features, effects, [table]
-            )
-            if np.sqrt(np.mean(error**2) * max(n / _SUBJECTS, 1)) < tolerance:
+            coarse, fine = (subject_logp(features, effects, [part]) for part in (table, finer))
+            error = np.sqrt(np.mean((fine - coarse) ** 2) * max(n / _SUBJECTS, 1))
+            if error < tolerance or encoding.order >= _ENOUGH_NODES:
                 break
             encoding, table = encoding.refined(), finer
-        return self if encoding is self.encoding else replace(self, encoding=encoding)
+        if not error < TIME_TOLERANCE:
+            note = (
+                f"The integral of the hazard is uncertain by {error:.2g} in a subject's log "
+                "likelihood, so estimates may be biased. Use a smoother baseline or link."
+            )
+            return replace(self, encoding=encoding, notes=(note,))
+        return self if encoding is self.encoding else replace(self, encoding=encoding, notes=())

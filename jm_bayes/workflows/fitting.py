@@ -19,6 +19,8 @@ from jm_bayes.results.record import Record
 from jm_bayes.spec import Spec
 from jm_bayes.spec.base import Part
 from jm_bayes.tables import Study
+from jm_bayes.workflows import optimising
+from jm_bayes.workflows.executor import Executor
 
 CHAINS, DRAWS, TUNE, TARGET_ACCEPT = 4, 1000, 300, 0.8
 _LIBRARIES = ("jm-bayes", "pymc", "nutpie", "arviz", "numba", "numpy")
@@ -43,20 +45,29 @@ class Settings(Part):
         return self
 
 
-def fit_study(spec: Spec, study: Study, settings: Settings, *, progress: bool = False) -> Record:
+def fit_study(
+    spec: Spec,
+    study: Study,
+    settings: Settings,
+    *,
+    progress: bool = False,
+    executor: Executor = None,
+) -> Record:
     """Learn the encodings and priors from a study, and fit it."""
     if settings.method == "ml" and spec.priors:
         raise InputError("Maximum likelihood uses no priors. Remove them, or use another method.")
     problem = Problem.learn(spec, study, penalised=settings.method != "ml")
-    return fit_problem(problem, settings, progress=progress)
+    return fit_problem(problem, settings, progress=progress, executor=executor)
 
 
-def fit_problem(problem: Problem, settings: Settings, *, progress: bool = False) -> Record:
+def fit_problem(
+    problem: Problem, settings: Settings, *, progress: bool = False, executor: Executor = None
+) -> Record:
     """Fit with encodings and priors that are already learnt. Faults go in the record's notes."""
     began = time.perf_counter()
     if settings.seed is None:
         settings = settings.replace(seed=secrets.randbelow(2**31))
-    record = _METHODS[settings.method](problem, settings, progress)
+    record = _METHODS[settings.method](problem, settings, progress, executor)
     info = {
         "settings": settings.model_dump(exclude_none=True, exclude={"cores"}),
         "versions": {name: version(name) for name in _LIBRARIES},
@@ -72,7 +83,8 @@ def settings_of(record: Record) -> Settings:
 
 def checked(record: Record) -> Record:
     """The record with any failed convergence checks among its notes."""
-    return replace(record, notes=(*record.notes, *convergence_faults(record, summary(record))))
+    faults = convergence_faults(record, summary(record))
+    return replace(record, notes=(*record.notes, *record.problem.notes, *faults))
 
 
 def warn(record: Record) -> None:
@@ -81,7 +93,11 @@ def warn(record: Record) -> None:
         warnings.warn(note, ConvergenceWarning, stacklevel=3)
 
 
-def _nuts(problem: Problem, settings: Settings, progress: bool) -> Record:
+def _nuts(problem: Problem, settings: Settings, progress: bool, executor: Executor) -> Record:
+    if executor is not None:
+        raise InputError(
+            "NUTS runs on this machine's cores. An executor serves 'ml' and 'laplace'."
+        )
     start = pilot(problem)
     options: dict[str, Any] = {
         "chains": settings.chains or CHAINS,
@@ -97,4 +113,4 @@ def _nuts(problem: Problem, settings: Settings, progress: bool) -> Record:
     return Record(start.problem, "nuts", theta, effects, statistics, info=info)
 
 
-_METHODS = {"nuts": _nuts}
+_METHODS = {"nuts": _nuts, "ml": optimising.fit_ml, "laplace": optimising.fit_laplace}
