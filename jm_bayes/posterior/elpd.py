@@ -102,4 +102,4 @@ class SubjectLOO(ELPDDataLOO):
 
 def standard_error(values: pd.Series | NDArray) -> float:
     """The standard error of a sum over subjects."""
-    return float(np.sqrt(len(values) * np.var(np.asarray(values))))
+    return float(np.sqrt(len(values) * np.var(np.asarray(values), ddof=1)))

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from jm_bayes.errors import InputError, first_few
 from jm_bayes.likelihood.chunks import pieces
 from jm_bayes.likelihood.marginal import marginal_loglik
+from jm_bayes.posterior.psis import smooth
 from jm_bayes.results.record import Record
 
 FEWEST_DRAWS = 100
@@ -48,8 +48,8 @@ def pointwise(record: Record, draws: int | None, cores: int | None = None) -> It
                 f"The likelihood of subjects {first_few(record.study.ids[subjects[broken]])} is "
                 "zero or undefined at some draws. Check their data, and that the fit converged."
             )
-        smoothed = _smooth(marginal.loglik, r_eff)
-        chunk = Pointwise(rows, subjects, marginal.loglik, *smoothed, marginal.error, r_eff)
+        log_weights, k = smooth(np.negative(marginal.loglik.T, order="C"), r_eff)
+        chunk = Pointwise(rows, subjects, marginal.loglik, log_weights.T, k, marginal.error, r_eff)
         if len(chunks) == 1:
             _latest[record] = chunk
         yield chunk
@@ -89,20 +89,3 @@ def relative_efficiency(record: Record, rows: NDArray) -> float:
     theta = record.flat_theta[rows]
     ess = array_stats.ess(theta[..., np.ptp(theta, axis=(0, 1)) > 0], 0, 1, "mean")
     return float(np.fmin(np.mean(ess) / rows.size, 1.0))
-
-
-def _smooth(loglik: NDArray, r_eff: float) -> tuple[NDArray, NDArray]:
-    """Smoothed log weights (draw, subject), and each subject's Pareto k."""
-    from arviz_stats.base import array_stats
-
-    log_weights = special.log_softmax(-loglik.T, axis=1)
-    # A subject who tells nothing has equal weights, which are exact and have no tail to fit.
-    k = np.where(np.ptp(loglik, axis=0) < 1e-8, 0.0, np.inf)
-    # ArviZ raises if the whole tail is one draw repeated, as a stuck chain leaves it.
-    tied = (loglik == loglik.min(axis=0)).sum(axis=0) >= min(len(loglik) // 5, 45)
-    if (usable := (k > 0) & ~tied).any():
-        with np.errstate(all="ignore"):
-            smoothed, found = array_stats.psislw(loglik.T[usable], r_eff=r_eff)
-        log_weights[usable] = np.where(np.isnan(smoothed), log_weights[usable], smoothed)
-        k[usable] = np.where(np.isnan(found), np.inf, found)
-    return log_weights.T, k

@@ -24,7 +24,7 @@ def ranking(results: Mapping[str, "SubjectLOO"]) -> pd.DataFrame:
         for part, error in (("elpd", "dse"), ("outcome", "outcome_dse"), ("event", "event_dse")):
             change = own.by_subject[part] - best.by_subject[part]
             row |= {f"{part}_diff": change.sum(), error: standard_error(change)}
-        row |= own.parts["elpd"].drop("total").add_suffix("_elpd").to_dict()
+        row |= {f"{part}_elpd": own.by_subject[part].sum() for part in ("outcome", "event")}
         rows.append(row | {"high_k": len(own.high_k)})
     return pd.DataFrame(rows, index=pd.Index(names, name="model"))
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -74,7 +74,7 @@ def compare(
         the events given the outcomes (``event_diff, event_dse``); those parts' ``outcome_elpd`` and
         ``event_elpd``; the number of subjects with ``high_k``; and any ``warning``.
     """
-    fitting = {
+    fitting: dict[str, Any] = {
         "method": method,
         "seed": seed,
         "draws": draws,

@@ -61,5 +61,5 @@ def _parts(value: Any) -> list:
     if hasattr(value, "__qualname__") and "<" not in value.__qualname__:
         return [value.__qualname__, getattr(value, "__self__", None)]
     if is_dataclass(value):
-        return [getattr(value, item.name) for item in fields(value)]
+        return [type(value), *(getattr(value, item.name) for item in fields(value))]
     raise TypeError(f"Cannot tell whether {value!r} has changed, so its results cannot be stored.")

@@ -115,8 +115,8 @@ def refitted(
         if notes:
             faults[subject] = notes[0]
     first = list(faults.values())[:1]
-    notes = [f"The refits without subjects {first_few(faults)} warned. {note}" for note in first]
-    return result.of(table, result.n_samples), notes
+    said = [f"The refits without subjects {first_few(faults)} warned. {note}" for note in first]
+    return result.of(table, result.n_samples), said
 
 
 def _without(problem: Problem, settings: Settings, subject: int) -> tuple[dict, tuple[str, ...]]:
