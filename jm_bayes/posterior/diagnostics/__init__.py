@@ -1,0 +1,1 @@
+"""The checks that ``diagnose`` runs, one to a file."""
