@@ -2,6 +2,7 @@ from . import datasets, plots
 from .errors import ConvergenceWarning, ExtrapolationWarning, InputError
 from .fit import Fit, load
 from .model import JointModel
+from .posterior.pooling import pool
 from .posterior.prediction.own_risks import evaluate
 from .posterior.subject_survival import survival_curves
 from .posterior.summary import summarise
@@ -26,6 +27,7 @@ __all__ = [
     "likelihood_ratio",
     "load",
     "plots",
+    "pool",
     "simulate",
     "summarise",
     "survival_curves",

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from jm_bayes.posterior import printing, subjects, survival_times, variance
+from jm_bayes.posterior import contrasts, printing, subjects, survival_times, variance
 from jm_bayes.posterior import summary as summaries
+from jm_bayes.posterior.checks.dropout import check_dropout
+from jm_bayes.posterior.checks.prior import check_priors
 from jm_bayes.posterior.diagnose import diagnose
 from jm_bayes.posterior.marginal_survival import marginal_survival
 from jm_bayes.posterior.prediction.evaluate import evaluate
@@ -17,9 +19,10 @@ from jm_bayes.posterior.prediction.updates import predict_updates
 from jm_bayes.posterior.subject_survival import subject_survival
 from jm_bayes.results import labels, storage
 from jm_bayes.results.record import Record
-from jm_bayes.workflows import likelihood_ratio, simulating
+from jm_bayes.workflows import imputation, likelihood_ratio, simulating
 from jm_bayes.workflows.cross_validation import cross_validate
 from jm_bayes.workflows.loo import loo
+from jm_bayes.workflows.sensitivity import sensitivity
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,8 +53,17 @@ class Fit(Record):
     variance_partition = variance.variance_partition
 
     simulate = simulating.simulate_fit
+    prior_predictive = check_priors
+    check_dropout = check_dropout
     diagnose = diagnose
     loo = loo
+
+    population_means = contrasts.population_means
+    contrast = contrasts.contrast
+    impute = imputation.impute
+    ancova = imputation.ancova
+    tipping_point = imputation.tipping_point
+    sensitivity = sensitivity
 
     predict_survival = predict_survival
     predict_trajectory = predict_trajectory

@@ -8,6 +8,7 @@ import pandas as pd
 from jm_bayes.fit import Fit
 from jm_bayes.inference.pilot import pilot
 from jm_bayes.inference.problem import Problem
+from jm_bayes.posterior.checks import prior
 from jm_bayes.posterior.summary import prior_table
 from jm_bayes.results import labels
 from jm_bayes.results.record import Record
@@ -76,7 +77,8 @@ class JointModel(Spec):
         seed
             The same seed gives the same draws. Without one, the fit records the one it chose.
         draws, chains, tune, target_accept
-            For NUTS the defaults are 1,000 draws in each of 4 chains, after 300 to tune, at 0.8.
+            For NUTS the defaults are 1,000 draws in each of 4 chains, after 300 to tune. Unless
+            ``target_accept`` is given it is 0.85, and a run that diverges is repeated at 0.99.
             The other methods take only ``draws``.
         cores
             The default is all of them.
@@ -146,6 +148,19 @@ class JointModel(Spec):
     ) -> pd.DataFrame:
         """Every prior that these data would give the model, in the user's units."""
         return prior_table(self._problem(visits, subjects))
+
+    def prior_predictive(
+        self,
+        visits: Source | None = None,
+        subjects: Source | None = None,
+        *,
+        replicates: int = prior.REPLICATES,
+        seed: int | None = 0,
+        cores: int | None = None,
+    ) -> prior.PriorCheck:
+        """Compare the data with studies drawn from the priors, as ``Fit.prior_predictive`` does."""
+        problem = self._problem(visits, subjects)
+        return prior.prior_predictive(problem, replicates=replicates, seed=seed, cores=cores)
 
     def _problem(self, visits: Source | None, subjects: Source | None) -> Problem:
         return Problem.learn(self, read_study(self, visits, subjects))

@@ -7,7 +7,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jm_bayes.cli import comparing, fitting, prediction, simulating, survival
+from jm_bayes.cli import checking, comparing, fitting, prediction, sensitivity, simulating, survival
 from jm_bayes.errors import InputError
 
 app = App(
@@ -22,9 +22,11 @@ for command in (
     fitting.fit,
     fitting.summary,
     survival.survival,
+    checking.check,
     comparing.compare,
     prediction.predict,
     prediction.evaluate,
+    sensitivity.sensitivity,
     simulating.simulate,
 ):
     app.command(command)

@@ -61,6 +61,12 @@ class OutcomeEncoding:
         counts = np.maximum(np.bincount(data.subject), 1)
         within = working - (np.bincount(data.subject, working) / counts)[data.subject]
         repeats = len(working) - len(np.unique(data.subject))
+        if family.scale and np.abs(within).max() <= 1e-14 * np.abs(working).max():
+            found = "never changes within a subject" if repeats else "has one value a subject"
+            raise InputError(
+                f"The outcome {spec.name!r} {found}, so its variation within subjects cannot be "
+                "told from that between them. A mixed model needs repeated measurements."
+            )
         spread = float(working.std()) or 1.0
         change = float(np.sqrt(within @ within / max(repeats, 1))) or spread
         if family.link != "identity":

@@ -85,9 +85,12 @@ def sample(
     target_accept: float,
     seed: int,
     cores: int | None = None,
-    progress: bool = True,
+    title: str = "",
 ) -> Draws:
-    """Run the chains to their end. An interrupt stops them and is raised, with no draws."""
+    """Run the chains to their end. An interrupt stops them and is raised, with no draws.
+
+    With a ``title`` there is a progress bar.
+    """
     import nutpie
 
     problem, target = pilot.problem, Target(pilot.data, pilot.centre, pilot.spread, pilot.stretch)
@@ -95,7 +98,7 @@ def sample(
     keep_effects = chains * (draws + tune) * (target.size - population) <= MOST_EFFECT_DRAWS
     model = _Model(target, target.size if keep_effects else population)
     began = time.perf_counter()
-    with progress_bar("Sampling", chains * (draws + tune), progress) as update:
+    with progress_bar(title, chains * (draws + tune), bool(title)) as update:
         sampler = nutpie.sample(  # type: ignore[call-overload]
             model,
             chains=chains,
@@ -105,7 +108,7 @@ def sample(
             seed=seed,
             cores=min(chains, cores or available_cores()),
             progress_bar=False,
-            progress_callback=_reporter(update) if progress else None,
+            progress_callback=_reporter(update) if title else None,
             return_raw_trace=True,
             blocking=False,
         )

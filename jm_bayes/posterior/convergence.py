@@ -30,9 +30,12 @@ def convergence_faults(record: Record, summary: pd.DataFrame) -> list[str]:
             f"{first_few(keys[ess < LOWEST_ESS], 3)}: intervals are imprecise. Raise draws."
         )
     if divergences := int(np.sum(record.statistics.get("diverging", 0))):
+        advice = "Raise target_accept towards 0.99. If it stays, drop"
+        if record.info.get("target_accept", 0) >= 0.99:
+            advice = "Small steps did not cure it. Drop"
         faults.append(
             f"{divergences} of {len(record.flat_theta)} draws diverged, so estimates may be "
-            "biased. Raise target_accept towards 0.99. If it stays, drop a random effect or a "
-            "link that the data hardly measure, or tighten its prior."
+            f"biased. {advice} a random effect or a link that the data hardly measure, or "
+            "tighten its prior."
         )
     return faults

@@ -111,6 +111,7 @@ def derived(record: Record, draws: NDArray, at_estimate: NDArray | None) -> dict
     return columns if at_estimate is None else columns | {"estimate": at_estimate}
 
 
+@np.errstate(over="ignore")
 def hazard_ratios(record: Record) -> pd.DataFrame:
     """Hazard ratios per unit, and for links per between-subject SD, with 95% intervals.
 

@@ -22,7 +22,9 @@ from jm_bayes.tables import Study
 from jm_bayes.workflows import optimising
 from jm_bayes.workflows.executor import Executor
 
-CHAINS, DRAWS, TUNE, TARGET_ACCEPT = 4, 1000, 300, 0.8
+CHAINS, DRAWS, TUNE = 4, 1000, 300
+# If any draw diverges, the whole run is discarded and repeated at the next of these.
+TARGET_ACCEPT = (0.85, 0.99)
 _LIBRARIES = ("jm-bayes", "pymc", "nutpie", "arviz", "numba", "numpy")
 
 
@@ -103,13 +105,22 @@ def _nuts(problem: Problem, settings: Settings, progress: bool, executor: Execut
         "chains": settings.chains or CHAINS,
         "draws": settings.draws or DRAWS,
         "tune": settings.tune or TUNE,
-        "target_accept": settings.target_accept or TARGET_ACCEPT,
         "seed": settings.seed,
     }
-    theta, effects, statistics, seconds = nuts.sample(
-        start, **options, cores=settings.cores, progress=progress
-    )
-    info = {"settings": {"method": "nuts", **options}, "sampling_seconds": seconds}
+    seconds = 0.0
+    for accept in (settings.target_accept,) if settings.target_accept else TARGET_ACCEPT:
+        title = "Sampling again with smaller steps" if seconds else "Sampling"
+        theta, effects, statistics, took = nuts.sample(
+            start, **options, target_accept=accept, cores=settings.cores, title=title * progress
+        )
+        seconds += took
+        if not statistics["diverging"].any():
+            break
+    info = {
+        "settings": settings.model_dump(exclude_none=True, exclude={"cores"}) | options,
+        "target_accept": accept,
+        "sampling_seconds": seconds,
+    }
     return Record(start.problem, "nuts", theta, effects, statistics, info=info)
 
 
