@@ -22,6 +22,7 @@ FAULTS = {
     "subgroup": "trajectory",
     "outlier": "influence",
     "heavy tails": "shape",
+    "equal slopes": "slopes",
 }
 POWER, FALSE_ALARMS = 0.8, 0.1
 
@@ -37,6 +38,8 @@ def trial(fault: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Visits and subjects of a trial in which those with high and rising values leave early."""
     rng = np.random.default_rng(seed)
     level, slope = rng.multivariate_normal([0, 0], [[1, 0.09], [0.09, 0.09]], SUBJECTS).T
+    if fault == "equal slopes":
+        slope *= 1e-9
     arm = np.arange(SUBJECTS) % 2
     rate, growth = 0.1 * np.exp(0.6 * level - 0.3 * arm), 0.8 * slope
     reach = rng.exponential(size=SUBJECTS) * growth / rate
@@ -62,8 +65,9 @@ def trial(fault: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 def warnings_of(fault: str, seed: int) -> dict[str, bool]:
     """Which checks warn. For the outlier, ``influence`` counts only if it names that subject."""
     # Convergence is judged only without a fault, so only there do the chains need full length.
-    chains, draws = (None, None) if fault == "none" else (2, 500)
-    settings = Settings(seed=seed, cores=1, chains=chains, draws=draws)
+    settings = Settings(seed=seed, cores=1)
+    if fault != "none":
+        settings = settings.replace(chains=2, draws=500, target_accept=0.85)
     record = fit_study(MODEL, read_study(MODEL, *trial(fault, seed)), settings)
     result = diagnose(record, seed=seed, cores=1)
     warned = {row.check: row.status == "warning" for row in result.table.itertuples()}

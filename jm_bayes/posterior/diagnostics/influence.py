@@ -49,7 +49,7 @@ def check_influence(record: Record, seed: int, cores: int | None) -> Finding:
 
 
 def _moves(row: pd.Series) -> str:
-    rough = " or more" if row["pareto_k"] > good_k(_DRAWS) else ""
+    rough = ", though only a refit can tell" if row["pareto_k"] > good_k(_DRAWS) else ""
     size = f"{row['shift']:+.2g} ({abs(row['shift_in_sds']):.2f} SDs)"
     return f"{row['parameter']} moves by {size}{rough}"
 

@@ -101,7 +101,7 @@ def _profile(record: Record, pivots: Pivots, k: int, by: str | None) -> pd.DataF
         column = pivots.study.subjects[by]
         if column.nunique() > _MOST_LEVELS:
             column = pd.qcut(column, 3, duplicates="drop")
-        frame["group"] = column.astype(str).to_numpy()[data.subject]
+        frame["group"] = column.astype(str).str.removesuffix(".0").to_numpy()[data.subject]
         rows = own.random.evaluate(data.frame)
         covariance = record.parameters.covariance(pivots.theta).mean(axis=0)
         variance = ((rows @ covariance[np.ix_(own.effects, own.effects)]) * rows).sum(axis=1)
