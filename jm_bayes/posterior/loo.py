@@ -38,7 +38,7 @@ def held_out(record: Record, study: Study, cores: int | None = None) -> pd.DataF
 
 
 def _left_out(record: Record, chunk: Pointwise, cores: int | None) -> pd.DataFrame:
-    features, design = record.features[chunk.rows], record.problem.design.take(chunk.subjects)
+    features, design = record.features[chunk.rows], chunk.design
     table = _predictive(features, design, chunk.loglik, chunk.log_weights, chunk.r_eff, cores)
     within = special.logsumexp(chunk.loglik, axis=0) - np.log(len(features))
     return table.assign(

@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from jm_bayes.design.design import Design
 from jm_bayes.errors import InputError, first_few
 from jm_bayes.likelihood.chunks import pieces
-from jm_bayes.likelihood.marginal import marginal_loglik
+from jm_bayes.likelihood.marginal import TOLERANCE, marginal_loglik
 from jm_bayes.posterior.psis import smooth
 from jm_bayes.results.record import Record
 
@@ -27,31 +28,39 @@ class Pointwise(NamedTuple):
     pareto_k: NDArray  # (subject,)
     error: NDArray  # (subject,): of the integral over the effects
     r_eff: float  # effective draws per draw
+    design: Design  # of these subjects
 
 
-_latest: WeakKeyDictionary[Record, Pointwise] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Record, tuple[tuple[int, float], Pointwise]] = WeakKeyDictionary()
 
 
-def pointwise(record: Record, draws: int | None, cores: int | None = None) -> Iterator[Pointwise]:
-    """Yield the subjects in chunks, in order. A study that fits in one chunk is computed once."""
+def pointwise(
+    record: Record, draws: int | None, cores: int | None = None, tolerance: float = TOLERANCE
+) -> Iterator[Pointwise]:
+    """Yield the subjects in chunks, in order. A study that fits in one chunk is computed once.
+
+    ``tolerance`` is that of the integral over the effects, in one subject's log likelihood.
+    """
     thinned = thin(record, draws)
     rows = thinned.ravel()
-    if (known := _latest.get(record)) is not None and np.array_equal(known.rows, rows):
-        yield known
+    asked = (len(rows), tolerance)
+    if record in _latest and _latest[record][0] == asked:
+        yield _latest[record][1]
         return
     features, r_eff = record.features[rows], relative_efficiency(record, thinned)
     chunks = pieces(np.arange(len(record.study)), _CELLS // len(rows))
     for subjects in chunks:
-        marginal = marginal_loglik(features, record.problem.design.take(subjects), cores=cores)
-        if (broken := ~np.isfinite(marginal.loglik).all(axis=0)).any():
+        design = Design.build(record.encoding, record.study.take(subjects))
+        loglik, error, _ = marginal_loglik(features, design, tolerance=tolerance, cores=cores)
+        if (broken := ~np.isfinite(loglik).all(axis=0)).any():
             raise InputError(
                 f"The likelihood of subjects {first_few(record.study.ids[subjects[broken]])} is "
                 "zero or undefined at some draws. Check their data, and that the fit converged."
             )
-        log_weights, k = smooth(np.negative(marginal.loglik.T, order="C"), r_eff)
-        chunk = Pointwise(rows, subjects, marginal.loglik, log_weights.T, k, marginal.error, r_eff)
+        log_weights, k = smooth(np.negative(loglik.T, order="C"), r_eff)
+        chunk = Pointwise(rows, subjects, loglik, log_weights.T, k, error, r_eff, design)
         if len(chunks) == 1:
-            _latest[record] = chunk
+            _latest[record] = asked, chunk
         yield chunk
 
 
