@@ -1,6 +1,7 @@
 """The joint model that users define. It holds a specification, and delegates the work."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -9,9 +10,9 @@ from jm_bayes.fit import Fit
 from jm_bayes.inference.pilot import pilot
 from jm_bayes.inference.problem import Problem
 from jm_bayes.posterior.checks import prior
+from jm_bayes.posterior.convergence import convergence_faults
 from jm_bayes.posterior.summary import prior_table
 from jm_bayes.results import labels
-from jm_bayes.results.record import Record
 from jm_bayes.spec import Spec
 from jm_bayes.tables import Source, read_study
 from jm_bayes.workflows import fitting
@@ -79,6 +80,8 @@ class JointModel(Spec):
         draws, chains, tune, target_accept
             For NUTS the defaults are 1,000 draws in each of 4 chains, after 300 to tune. Unless
             ``target_accept`` is given it is 0.85, and a run that diverges is repeated at 0.99.
+            Unless ``draws`` is given, a run of up to 5,000 subjects that mixes badly is repeated
+            with chains 5 times as long, and thinned.
             The other methods take only ``draws``.
         cores
             The default is all of them.
@@ -121,9 +124,10 @@ class JointModel(Spec):
         problem = self._problem(visits, subjects)
         theta, effects, statistics = labels.from_idata(idata, problem)
         problem = problem.accurate(problem.encoding.parameters.features(theta[0, -1:]))
-        record = fitting.checked(Record(problem, "external", theta, effects, statistics))
-        fitting.warn(record)
-        return Fit.of(record)
+        fit = Fit(problem, "external", theta, effects, statistics)
+        fit = replace(fit, notes=(*convergence_faults(fit, fit.summary()), *problem.notes))
+        fitting.warn(fit)
+        return fit
 
     def at(
         self,

@@ -16,6 +16,8 @@ from jm_bayes.spec import Prior
 from jm_bayes.tables.study import Measurements, Study
 
 WIDTH = 2.5
+# Under a wider prior, a weakly measured slope can act as a frailty with a huge association.
+ASSOCIATION_WIDTH = 1.5
 LKJ_SHAPE = 2.0
 DF = Prior("lognormal", mu=np.log(8), sigma=1.2)
 CENTRED = "at the mean of the covariates"
@@ -139,7 +141,7 @@ def _hazard(writer: PriorWriter, encoding: Encoding, event: EventEncoding, study
         for k, position in zip(range(len(link.terms)), positions, strict=False):
             moves = dict.fromkeys(level, -centre * by.mean[k])
             if link.spec.fixed is None:
-                width = WIDTH / spread / (1.0 if link.by.factors else by.spread[k])
+                width = ASSOCIATION_WIDTH / spread / (1.0 if link.by.factors else by.spread[k])
                 writer.add(position, _normal(0, width), moves=moves)
                 continue
             for other, step in {position: 1.0, **moves}.items():

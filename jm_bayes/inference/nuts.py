@@ -84,25 +84,26 @@ def sample(
     tune: int,
     target_accept: float,
     seed: int,
+    thin: int = 1,
     cores: int | None = None,
     title: str = "",
 ) -> Draws:
     """Run the chains to their end. An interrupt stops them and is raised, with no draws.
 
-    With a ``title`` there is a progress bar.
+    One draw in ``thin`` is kept. With a ``title`` there is a progress bar.
     """
     import nutpie
 
     problem, target = pilot.problem, Target(pilot.data, pilot.centre, pilot.spread, pilot.stretch)
     population = len(pilot.centre)
-    keep_effects = chains * (draws + tune) * (target.size - population) <= MOST_EFFECT_DRAWS
+    keep_effects = chains * (thin * draws + tune) * (target.size - population) <= MOST_EFFECT_DRAWS
     model = _Model(target, target.size if keep_effects else population)
     began = time.perf_counter()
-    with progress_bar(title, chains * (draws + tune), bool(title)) as update:
+    with progress_bar(title, chains * (thin * draws + tune), bool(title)) as update:
         sampler = nutpie.sample(  # type: ignore[call-overload]
             model,
             chains=chains,
-            draws=draws,
+            draws=thin * draws,
             tune=tune,
             target_accept=target_accept,
             seed=seed,
@@ -120,7 +121,7 @@ def sample(
             raise
     seconds = time.perf_counter() - began
 
-    w = np.stack([_column(chain, "w").reshape(-1, model.kept)[tune:] for chain in recorded])
+    w = np.stack([_column(chain, "w").reshape(-1, model.kept)[tune::thin] for chain in recorded])
     if w.shape[:2] != (chains, draws):
         raise RuntimeError("The sampler stopped before its chains were complete.")
     x, effects = target.frame.population(w), None
@@ -129,10 +130,12 @@ def sample(
         table = pilot.data["transport_terms"], pilot.data["transport_values"]
         for chain, features in enumerate(problem.coordinates.features(x)):
             batch.to_effects(w[chain], tuple(target.frame), features, table, effects[chain])
-    kept = {
-        ours: np.stack([_column(chain, theirs)[tune:] for chain in statistics])
-        for theirs, ours in _STATISTICS.items()
-    }
+    kept = {}
+    for theirs, ours in _STATISTICS.items():
+        values = np.stack([_column(chain, theirs)[tune:] for chain in statistics])
+        # A kept draw answers for the faults of those that follow it unkept.
+        values = values.reshape(chains, draws, thin)
+        kept[ours] = values.any(axis=2) if values.dtype == bool else values[..., 0]
     return Draws(problem.coordinates.theta(x), effects, kept, seconds)
 
 

@@ -10,6 +10,12 @@ HIGHEST_R_HAT = 1.01
 LOWEST_ESS = 400
 
 
+def mixed_badly(summary: pd.DataFrame) -> bool:
+    """Whether R-hat or the effective sample size fails its check."""
+    ess = summary[["ess_bulk", "ess_tail"]].min(axis=None)
+    return bool(summary["r_hat"].max() > HIGHEST_R_HAT or ess < LOWEST_ESS)  # type: ignore[operator]
+
+
 def convergence_faults(record: Record, summary: pd.DataFrame) -> list[str]:
     """A sentence for each failed check, with its remedy."""
     if record.method not in ("nuts", "external"):

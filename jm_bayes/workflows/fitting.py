@@ -13,7 +13,7 @@ from jm_bayes.errors import ConvergenceWarning, InputError
 from jm_bayes.inference import nuts
 from jm_bayes.inference.pilot import pilot
 from jm_bayes.inference.problem import Problem
-from jm_bayes.posterior.convergence import convergence_faults
+from jm_bayes.posterior.convergence import convergence_faults, mixed_badly
 from jm_bayes.posterior.summary import summary
 from jm_bayes.results.record import Record
 from jm_bayes.spec import Spec
@@ -22,9 +22,10 @@ from jm_bayes.tables import Study
 from jm_bayes.workflows import optimising
 from jm_bayes.workflows.executor import Executor
 
-CHAINS, DRAWS, TUNE = 4, 1000, 300
-# If any draw diverges, the whole run is discarded and repeated at the next of these.
-TARGET_ACCEPT = (0.85, 0.99)
+CHAINS, DRAWS, TUNE, TARGET_ACCEPT = 4, 1000, 300, 0.85
+# A run at these defaults that fails a check is discarded and repeated: with small steps if it
+# diverged, and with chains this many times longer, thinned, if it mixed badly.
+SMALL_STEPS, LONGER, _SMALL_STUDY = 0.99, 5, 5000
 _LIBRARIES = ("jm-bayes", "pymc", "nutpie", "arviz", "numba", "numpy")
 
 
@@ -75,18 +76,12 @@ def fit_problem(
         "versions": {name: version(name) for name in _LIBRARIES},
         "seconds": time.perf_counter() - began,
     }
-    return checked(replace(record, info=info | record.info))
+    return replace(record, info=info | record.info, notes=record.notes + record.problem.notes)
 
 
 def settings_of(record: Record) -> Settings:
     """The settings that fit again as this record was fitted; the defaults if it was not by us."""
     return Settings(**record.info.get("settings", {}))
-
-
-def checked(record: Record) -> Record:
-    """The record with any failed convergence checks among its notes."""
-    faults = convergence_faults(record, summary(record))
-    return replace(record, notes=(*record.notes, *record.problem.notes, *faults))
 
 
 def warn(record: Record) -> None:
@@ -107,21 +102,22 @@ def _nuts(problem: Problem, settings: Settings, progress: bool, executor: Execut
         "tune": settings.tune or TUNE,
         "seed": settings.seed,
     }
-    seconds = 0.0
-    for accept in (settings.target_accept,) if settings.target_accept else TARGET_ACCEPT:
-        title = "Sampling again with smaller steps" if seconds else "Sampling"
-        theta, effects, statistics, took = nuts.sample(
-            start, **options, target_accept=accept, cores=settings.cores, title=title * progress
+    run: dict[str, Any] = {"target_accept": settings.target_accept or TARGET_ACCEPT, "thin": 1}
+    title, seconds = "Sampling", 0.0
+    while True:
+        *drawn, took = nuts.sample(
+            start, **options, **run, cores=settings.cores, title=title * progress
         )
         seconds += took
-        if not statistics["diverging"].any():
-            break
-    info = {
-        "settings": settings.model_dump(exclude_none=True, exclude={"cores"}) | options,
-        "target_accept": accept,
-        "sampling_seconds": seconds,
-    }
-    return Record(start.problem, "nuts", theta, effects, statistics, info=info)
+        record = Record(start.problem, "nuts", *drawn, info=run | {"sampling_seconds": seconds})  # type: ignore[arg-type, misc]
+        table, remedied = summary(record), dict(run)
+        if settings.target_accept is None and record.statistics["diverging"].any():
+            remedied["target_accept"] = SMALL_STEPS
+        if settings.draws is None and mixed_badly(table) and len(problem.study) <= _SMALL_STUDY:
+            remedied["thin"] = LONGER
+        if remedied == run:
+            return replace(record, notes=tuple(convergence_faults(record, table)))
+        run, title = remedied, "Sampling again, for a run that passes its checks"
 
 
 _METHODS = {"nuts": _nuts, "ml": optimising.fit_ml, "laplace": optimising.fit_laplace}
