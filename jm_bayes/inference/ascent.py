@@ -19,7 +19,7 @@ from jm_bayes.inference.shards import Likelihood
 FLATTEST = 1e-5
 _MOST_STEPS = 300
 _LONGEST_STEP, _LONGEST_LOG_STEP = 32.0, 2.0  # in all, and in a logarithm or a logit
-_DIFFERENCE, _LONGEST_DIFFERENCE = 1e-3, 1e-2  # in standard errors, and in coordinates
+DIFFERENCE, _LONGEST_DIFFERENCE = 1e-3, 1e-2  # in standard errors, and in coordinates
 _SLACK = 1e-3  # for each subject: how far quadrature may set value and score apart
 
 
@@ -72,7 +72,7 @@ class Point:
     def stencil(self) -> NDArray:
         """The place itself, then a short step along each axis."""
         values, vectors = self.axes
-        lengths = np.minimum(_DIFFERENCE / np.sqrt(values), _LONGEST_DIFFERENCE)
+        lengths = np.minimum(DIFFERENCE / np.sqrt(values), _LONGEST_DIFFERENCE)
         return self.x + np.vstack([np.zeros(len(values)), (vectors * lengths).T])
 
     def measured(self, level: int | None = None) -> Self:

@@ -130,11 +130,11 @@ def _flat(point: Point) -> NDArray:
 
 def _reason(item: Parameter, theta: float) -> str:
     if item.block == "random_sd":
-        return "the SD is at its boundary of 0, or is not identified. Consider dropping the effect."
+        return "the SD is at its boundary of 0, or too near to tell. Consider dropping the effect."
     if item.block == "random_corr":
         return (
-            "the effects' covariance is singular, with a correlation at its boundary of -1 or 1 "
-            "or an SD of 0. Consider fewer random effects."
+            "the effects' covariance is singular or nearly so, with a correlation at its boundary "
+            "of -1 or 1, or an SD of 0. Consider fewer random effects."
         )
     if item.scale == "df":
         if theta > 0:

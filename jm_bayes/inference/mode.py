@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jm_bayes.errors import InputError
-from jm_bayes.inference.ascent import Point, climb
+from jm_bayes.inference.ascent import DIFFERENCE, Point, climb
 from jm_bayes.inference.problem import Problem
 from jm_bayes.inference.shards import Likelihood, Starmap
 from jm_bayes.likelihood.rules import LEVELS
@@ -19,8 +19,7 @@ _CONVERGED = 3e-3  # standard errors from the top
 _TIME_TOLERANCE = 2e-5
 # The most that the next level may move the estimates, in standard errors, and the log likelihood.
 _SHIFT, _CHANGE = 0.02, 0.01
-# The information's relative error does not grow with subjects, so a lower level serves for it.
-_INFORMATION_CHANGE = 1e-4  # in the log likelihood of an average subject
+_INFORMATION_ERROR = 0.015  # relative, so that standard errors are within 1%
 
 
 class Mode(NamedTuple):
@@ -71,18 +70,15 @@ def find_mode(
     point = climb(point, 0.3)
     update(2)
 
-    shift, change, measuring = 0.0, 0.0, point.level
+    shift = change = 0.0
     while point.level < LEVELS - 1 and not likelihood.exact:
         coarse, point = point, point.moved(level=point.level + 1)
-        shift, change = (
-            point.distance(point.gradient - coarse.gradient),
-            abs(point.value - coarse.value),
-        )
-        if change > _INFORMATION_CHANGE * n:
-            measuring = point.level
+        shift = point.distance(point.gradient - coarse.gradient)
+        change = abs(point.value - coarse.value)
         if shift < _SHIFT and (penalised or change < _allowed(point)):
             break
-        point = climb(point, 0.3, measuring)
+        point = climb(point, 0.3, coarse.level)
+    measuring = _measuring(point)
     for _ in range(3):
         point = climb(point, _CONVERGED, measuring).measured(measuring)
         if point.distance() < 2 * _CONVERGED:
@@ -93,6 +89,23 @@ def find_mode(
 
 def _allowed(point: Point) -> float:
     return _CHANGE * max(1.0, len(point.likelihood.problem.study) / SAMPLE) ** 0.5
+
+
+def _measuring(point: Point) -> int:
+    """The lowest level whose information the next confirms, along a few random directions.
+
+    Its relative error does not grow with the subjects, so it is often below the mode's level.
+    """
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (3, len(point.x)))
+    x = np.vstack([point.x, point.x + signs @ (point.stencil()[1:] - point.x)])
+    coarse = point.likelihood.gradients(x, 0)
+    for level in range(point.level):
+        fine = point.likelihood.gradients(x, level + 1)
+        errors = (fine - coarse)[1:] - (fine - coarse)[0]
+        if max(map(point.distance, errors)) < _INFORMATION_ERROR * DIFFERENCE:
+            return level
+        coarse = fine
+    return point.level
 
 
 def _start(problem: Problem, starmap: Starmap) -> Point:

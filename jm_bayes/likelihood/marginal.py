@@ -47,7 +47,7 @@ def first_centre(features: NDArray, design: Design) -> Conditional:
     With many effects each subject's axes are turned at random, so that errors cancel in a sum.
     """
     centre, q = conditional(features[:1], design), design.n_effects
-    if not is_spherical(q):
+    if not is_spherical(q, _heavy(design)):
         return centre
     turns = rotations(q, SUBJECTS)[np.arange(design.n_subjects) % SUBJECTS]
     return centre._replace(root=np.einsum("dikn,nkj->dijn", centre.root, turns, order="C"))
@@ -144,9 +144,12 @@ def marginal_loglik(
     return Marginal(loglik, error, levels)
 
 
+def _heavy(design: Design) -> bool:
+    return bool(design.law.df[0] >= 0)
+
+
 def _rule(design: Design, level: int) -> Rule:
-    heavy = bool(design.law.df[0] >= 0)
-    return normal_rule(design.n_effects, 0 if design.conjugate else int(level), heavy)
+    return normal_rule(design.n_effects, 0 if design.conjugate else int(level), _heavy(design))
 
 
 def _loglik(features: NDArray, design: Design, level: int, start: Conditional) -> NDArray:

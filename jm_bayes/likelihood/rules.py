@@ -9,7 +9,12 @@ from scipy import special
 
 LEVELS = 6
 # Gauss-Hermite orders at each level, by the number of effects.
-_ORDERS = {1: (7, 11, 17, 27, 45, 75), 2: (3, 5, 7, 11, 19, 33), 3: (3, 5, 7, 10, 14, 21)}
+_ORDERS = {
+    1: (7, 11, 17, 27, 45, 75),
+    2: (3, 5, 7, 11, 19, 33),
+    3: (3, 5, 7, 10, 14, 21),
+    4: (3, 4, 6, 8, 10, 13),
+}
 # For more effects: the number of radii, and the most turned copies of the sphere's rule at one.
 _SHELLS = ((2, 1), (3, 2), (5, 4), (7, 10), (9, 28), (12, 80))
 _MOST_DIRECTIONS = 5000
@@ -32,7 +37,7 @@ def normal_rule(q: int, level: int, heavy: bool = False) -> Rule:
     Levels run from 0 to ``LEVELS - 1``. A ``heavy`` rule gives up that exactness to reach further
     out, for integrands that grow against the normal as a Student-t density does.
     """
-    points, weights = _product(q, _ORDERS[q][level]) if q in _ORDERS else _spherical(q, level)
+    points, weights = _spherical(q, level) if is_spherical(q, heavy) else _product(q, level)
     log_weights = np.log(weights)
     if heavy and (rate := _STRETCH[level]):
         near, points = points, np.sinh(rate * points) / rate
@@ -47,12 +52,14 @@ def rotations(q: int, count: int) -> NDArray:
     return factor * np.sign(np.diagonal(triangle, axis1=1, axis2=2))[:, None]
 
 
-def is_spherical(q: int) -> bool:
+def is_spherical(q: int, heavy: bool) -> bool:
     """Whether the rules for ``q`` effects have no preferred axes, and so may be turned."""
-    return q not in _ORDERS
+    # Heavy tails run out in ridges, which a sphere's few directions miss.
+    return q > (4 if heavy else 3)
 
 
-def _product(q: int, order: int) -> tuple[NDArray, NDArray]:
+def _product(q: int, level: int) -> tuple[NDArray, NDArray]:
+    order = _ORDERS[q][level]
     nodes, weights = special.roots_hermitenorm(order)
     grid = np.indices((order,) * q).reshape(q, -1).T
     weights = (weights / weights.sum())[grid].prod(axis=1)
