@@ -66,8 +66,8 @@ class Likelihood(NamedTuple):
         found = self.starmap(_move, [(shard, features, level) for shard in self.shards])
         centres, values, scores = zip(*found, strict=True)
         shards = [Shard(s.design, c) for s, c in zip(self.shards, centres, strict=True)]
-        gradient = coordinates.jacobian(x) @ sum(scores)[0]
-        return self._replace(shards=shards), float(sum(values)[0]), gradient
+        gradient = coordinates.jacobian(x) @ np.sum(scores, axis=(0, 1))
+        return self._replace(shards=shards), float(np.sum(values)), gradient
 
     def values(self, x: NDArray, level: int) -> NDArray:
         """The value at each row of ``x``; minus infinity where it cannot be worked out."""
