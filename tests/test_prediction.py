@@ -310,6 +310,14 @@ def test_more_refusals_and_the_warning(pbc):
         Case.of(model_of("gamma", "Student-t effects")).fit.predict_trajectory(landmark=1, times=2)
 
 
+def test_a_column_that_changes_needs_its_future_value():
+    fit, options = Case.of(model_of("poisson")).fit, {"landmark": 1, "times": 2, "ids": 3}
+    with pytest.raises(jm.InputError, match="Give one with 'at'"):
+        fit.predict_trajectory(**options)
+    one, two = (fit.predict_trajectory(**options, at={"days": days}) for days in (0.8, 1.6))
+    np.testing.assert_allclose(two["estimate"], 2 * one["estimate"])
+
+
 def test_updates_are_the_predictions_at_each_visit(pbc):
     updates = pbc.predict_updates(subject=2, horizon=12, draws=10)
     last = updates.survival.query("time == 12").iloc[-1]

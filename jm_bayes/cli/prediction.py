@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from jm_bayes.cli.inputs import open_fit
+from jm_bayes.cli.inputs import assignments, open_fit
 from jm_bayes.cli.output import Format, show, write_figure
 from jm_bayes.errors import InputError
 
@@ -21,6 +21,7 @@ def predict(
     trajectory: bool = False,
     event: str | None = None,
     outcome: str | None = None,
+    at: list[str] | None = None,
     visit_times: list[float] | None = None,
     draws: int = 1000,
     seed: int = 0,
@@ -49,6 +50,8 @@ def predict(
         One event's name.
     outcome
         With --trajectory, one outcome's name.
+    at
+        With --trajectory or --plot, future values of columns that change, as NAME=VALUE.
     visit_times
         For a last_observed link, when measurements will be taken.
     draws
@@ -66,14 +69,14 @@ def predict(
     if trajectory:
         _refuse("with --trajectory", event=event, visit_times=visit_times, plot=plot)
     else:
-        _refuse("without --trajectory", outcome=outcome)
-    result = open_fit(fit)
+        _refuse("without --trajectory", outcome=outcome, at=None if plot else at)
+    result, values = open_fit(fit), assignments(at or ())
     shared: dict[str, Any] = {"visits": visits, "subjects": subjects, "draws": draws, "seed": seed}
     where: dict[str, Any] = {"landmark": landmark, "times": times, "ids": ids}
     if landmark is None and result.spec.events:
         raise InputError("Give --landmark, the time at which the prediction is made.")
     if trajectory:
-        show(result.predict_trajectory(**shared, **where, outcome=outcome), format)
+        show(result.predict_trajectory(**shared, **where, outcome=outcome, at=values), format)
         return
     shared |= {"event": event, "visit_times": visit_times}
     predicted = result.predict_survival(**shared, **where)
@@ -82,7 +85,7 @@ def predict(
             raise InputError("--plot shows one subject. Choose one with --ids.")
         subject = predicted.subject.item()
         updates = result.predict_updates(
-            **shared, subject=subject, horizon=max(times), until=landmark
+            **shared, subject=subject, horizon=max(times), until=landmark, at=values
         )
         write_figure(plots.prediction_updates(updates), plot)
     show(summarise(predicted), format)

@@ -52,7 +52,7 @@ def prediction_updates(updates: Updates, axes: Any = None) -> Any:
         ax.set_ylabel(plain(label))
         ax.autoscale()
     axes[-1, 0].set_ylim(-0.02, 1.02)
-    axes[-1, -1].legend(frameon=False, fontsize="small", loc="center left")
+    axes[-1, -1].legend(frameon=False, fontsize="small")
     return axes
 
 

@@ -12,7 +12,6 @@ from jm_bayes.inference.problem import Problem
 from jm_bayes.posterior.population import choose_events
 from jm_bayes.posterior.prediction.evaluate import cohort_of, mean_risks
 from jm_bayes.posterior.prediction.evaluation import GROUPS, Cohort, Evaluation
-from jm_bayes.posterior.prediction.history import until
 from jm_bayes.posterior.prediction.survival import DRAWS, forecast
 from jm_bayes.results.record import Record
 from jm_bayes.workflows.executor import Executor, run_tasks
@@ -122,7 +121,7 @@ def _fold(
     study, test = whole.study.take(training), whole.study.take(held_out)
     try:
         problem = Problem.learn(spec, study, penalised=settings.method != "ml")
-        Design.build(problem.encoding, until(spec, test, cohort.landmark, process))
+        Design.build(problem.encoding, test)
     except InputError as error:
         problem = replace(whole, study=study)
         borrowed.append(f"The whole fit's encodings and priors were used, because: {error}")

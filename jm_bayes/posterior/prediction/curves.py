@@ -18,8 +18,7 @@ from jm_bayes.design.encoding import Encoding
 from jm_bayes.likelihood.chunks import pieces
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.rules import LEVELS, Rule, normal_rule
-from jm_bayes.likelihood.subject import subject_logp
-from jm_bayes.posterior.prediction.effects import Points, gridded, over_effects, scattered
+from jm_bayes.posterior.prediction.effects import Folding, Points, gridded, over_effects, scattered
 from jm_bayes.posterior.prediction.unseen import Factors, Unseen
 from jm_bayes.tables import Study
 
@@ -149,15 +148,19 @@ class _Block:
         """Some subjects' incidences (draw, subject, time, cause), by one rule."""
         forecast = self.forecast
         features, cuts = forecast.encoding.parameters.features(theta), forecast.cuts(halvings)
-        steps = [[cause.take(who).parts[-1:] for cause in step] for step in self._hazards(halvings)]
+        folding = Folding(len(who), points.standard.shape[1])
+        repeated = who[folding.subjects]
+        steps = [
+            [cause.take(repeated).parts[-1:] for cause in step] for step in self._hazards(halvings)
+        ]
         factors = unseen and Factors(unseen, self.study.take(who), cuts, forecast.seed)
         result = np.zeros((len(theta), len(who), len(forecast.times), forecast.causes))
 
         def fill(rows: NDArray, effects: NDArray, free: NDArray) -> None:
             values = factors.simulate(theta[rows], effects, int(rows[0])) if factors else {}
-            total = np.zeros((len(rows), len(who), forecast.causes))
+            total, folded = np.zeros((len(rows), len(who), forecast.causes)), folding.fold(effects)
             for step, tables in enumerate(steps):
-                logs = [subject_logp(features[rows], effects, parts) for parts in tables]
+                logs = [folding.logp(features[rows], folded, parts) for parts in tables]
                 for cause, log in enumerate(logs):
                     if factors:
                         with np.errstate(over="ignore", invalid="ignore"):
@@ -167,7 +170,9 @@ class _Block:
                 for time in np.flatnonzero(forecast.times == cuts[step + 1]):
                     result[rows, :, time] = total
 
-        over_effects(fill, features, self._design.take(who), points, forecast.cores)
+        over_effects(
+            fill, features, self._design.take(who), points, forecast.cores, same_chunks=bool(unseen)
+        )
         return result
 
 

@@ -1,7 +1,7 @@
 """Each subject's effects given their history, as weighted points.
 
-Every subject gets the same standard points, placed around their own mode, and draws are cut into
-chunks in a way that ignores the number of subjects. So no answer depends on the other subjects.
+Every subject gets the same standard points, placed around their own mode, so no answer depends on
+the other subjects.
 """
 
 from collections.abc import Callable
@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from jm_bayes.design.design import Design
+from jm_bayes.design.design import Design, Part
 from jm_bayes.errors import InputError
 from jm_bayes.likelihood.chunks import pieces, threaded
 from jm_bayes.likelihood.conditional import conditional
 from jm_bayes.likelihood.rules import Rule
 from jm_bayes.likelihood.subject import subject_logp
 
-_POINTS_AT_ONCE = 2048  # for one subject, over a chunk of draws
+_POINTS_AT_ONCE = 2048  # for each of _WIDTH subjects, over a chunk of draws
+_WIDTH = 256
 _PROPOSAL_DF = 4.0
 # Newton's method stops when the whole batch has converged, so it must go far enough for the
 # batch not to matter.
@@ -50,29 +51,57 @@ def scattered(q: int, count: int, draws: int, seed: int) -> Points:
     return Points(points, (_PROPOSAL_DF + q) / 2 * np.log1p((points**2).sum(-1) / _PROPOSAL_DF))
 
 
+class Folding:
+    """Kernels vectorise over subjects, so a few are repeated, to take many points at once."""
+
+    def __init__(self, subjects: int, points: int) -> None:
+        self._shape = (points, subjects)
+        rounds = -(-points // max(1, _WIDTH // subjects))
+        self._points = np.resize(np.arange(points), (rounds, -(-points // rounds)))
+        self.subjects = np.tile(np.arange(subjects), self._points.shape[1])
+
+    def fold(self, effects: NDArray) -> NDArray:
+        """Effects as ``logp`` takes them."""
+        if self._points.shape[1] == 1:
+            return effects
+        folded = effects[:, self._points].swapaxes(2, 3)
+        return folded.reshape(*folded.shape[:3], -1)
+
+    def logp(self, features: NDArray, folded: NDArray, parts: list[Part]) -> NDArray:
+        """The log density (draw, point, subject) of parts that were taken at ``subjects``."""
+        points, subjects = self._shape
+        return subject_logp(features, folded, parts).reshape(len(folded), -1, subjects)[:, :points]
+
+
 def over_effects[T](
     function: Callable[[NDArray, NDArray, NDArray], T],
     features: NDArray,
     design: Design,
     points: Points,
     cores: int | None,
+    *,
+    same_chunks: bool = False,
 ) -> list[T]:
     """``function(rows, effects, weights)`` for each chunk of the rows of ``features``.
 
     Effects are shaped (draw, point, effect, subject). Weights (draw, point, subject) sum to 1.
+    With ``same_chunks``, which random streams need, chunks ignore the number of subjects.
     """
     start = conditional(features[:1], design, tolerance=_MODE_TOLERANCE)
+    folding = Folding(design.n_subjects, points.standard.shape[1])
+    parts = design.take(folding.subjects).parts
 
     def run(rows: NDArray) -> T:
         centre = conditional(features[rows], design, start, tolerance=_MODE_TOLERANCE)
         effects = centre.points(points.standard[rows, None])
-        logp = subject_logp(features[rows], effects, design.parts)
+        logp = folding.logp(features[rows], folding.fold(effects), parts)
         logp += points.log_volume[rows, :, None]
         # Far out in the tails a hazard overflows, and such a point has no weight.
         return function(rows, effects, special.softmax(np.fmax(logp, -np.inf, out=logp), axis=1))
 
-    size = max(1, _POINTS_AT_ONCE // points.standard.shape[1])
-    return list(threaded(run, pieces(np.arange(len(features)), size), cores))
+    room = 1 if same_chunks else max(1, _WIDTH // (4 * design.n_subjects))
+    size = _POINTS_AT_ONCE * room // points.standard.shape[1]
+    return threaded(run, pieces(np.arange(len(features)), size), cores)
 
 
 def check_counts(seed: int, cores: int | None) -> None:

@@ -1,5 +1,7 @@
 """A subject's outcomes at later times."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,14 +13,14 @@ from jm_bayes.design.design import Design
 from jm_bayes.design.encoding import Encoding
 from jm_bayes.errors import InputError, suggest
 from jm_bayes.likelihood.chunks import pieces
-from jm_bayes.posterior.population import as_times, check_size, warn_beyond
+from jm_bayes.posterior.population import Population, as_times, check_size, warn_beyond
 from jm_bayes.posterior.prediction.effects import Points, check_counts, over_effects, scattered
 from jm_bayes.posterior.prediction.history import as_landmark, as_time, history_at
 from jm_bayes.posterior.prediction.outcomes import Rows
 from jm_bayes.posterior.prediction.survival import DRAWS
 from jm_bayes.posterior.summary import PROBABILITY
 from jm_bayes.results.record import Record
-from jm_bayes.tables import Source, Study
+from jm_bayes.tables import Source, Study, needs
 
 # Each of at least _SETS sets of points gives _PICKS draws of a subject's effects.
 _SETS, _POINTS, _PICKS = 1000, 32, 8
@@ -35,6 +37,7 @@ def predict_trajectory(
     times: ArrayLike,
     ids: object = None,
     outcome: str | None = None,
+    at: Mapping[str, Any] | None = None,
     probability: float = PROBABILITY,
     draws: int | None = DRAWS,
     seed: int = 0,
@@ -56,6 +59,9 @@ def predict_trajectory(
         Any times. Those before the landmark give the fitted course so far.
     outcome
         One outcome's name. The default is all.
+    at
+        Values at those times for columns that change from visit to visit, such as an offset's or
+        the number of trials. Step columns otherwise keep their value at the landmark.
     probability
         That of the intervals.
     seed
@@ -75,6 +81,7 @@ def predict_trajectory(
     if not 0 < as_time(probability, "probability", -np.inf) < 1:
         raise InputError(f"'probability' must be between 0 and 1, not {probability!r}.")
     chosen = _choose_outcomes(encoding, outcome)
+    planned = _planned(record, chosen, at)
     landmark, times = as_landmark(record.spec, landmark, 0), _as_times(record, times)
     history = history_at(record, visits, subjects, ids, landmark, 0)
     shape = (len(chosen), len(history), len(times))
@@ -90,6 +97,7 @@ def predict_trajectory(
     for who in pieces(np.arange(len(history)), size):
         study = history.take(who)
         effects, weights, picked = _draw_effects(encoding, theta, study, points, seed, cores)
+        study = replace(study, subjects=study.subjects.assign(**planned))
         for (place, k), when in product(enumerate(chosen), range(len(times))):
             rows = Rows(encoding, k, study, times[[when]])
             means = rows.mean(theta, rows.predictor(theta, effects))[:, :, 0]
@@ -122,6 +130,21 @@ def _choose_outcomes(encoding: Encoding, name: str | None) -> list[int]:
                 "be infinite. Fit with normal effects, or choose another 'outcome'."
             )
     return chosen
+
+
+def _planned(record: Record, chosen: list[int], at: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The checked values of ``at``, which must cover the columns whose future is unknown."""
+    spec, study = record.spec, record.study
+    read = (name for k in chosen for name in needs.predictors(spec, spec.outcomes[k]))
+    varying = [name for name in read if name not in study.subjects]
+    values = Population.of(study, at=at, reads=varying).study.subjects
+    for name in varying:
+        if name not in values and name not in spec.steps:
+            raise InputError(
+                f"{name!r} changes from visit to visit, so a prediction needs its value. "
+                "Give one with 'at'."
+            )
+    return {name: values[name].iloc[0] for name in at or ()}
 
 
 def _as_times(record: Record, times: ArrayLike) -> NDArray:

@@ -1,5 +1,6 @@
 """One subject's predictions at a series of landmarks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,7 @@ def predict_updates(
     until: float | None = None,
     event: str | None = None,
     visit_times: ArrayLike | None = None,
+    at: Mapping[str, Any] | None = None,
     draws: int | None = DRAWS,
     seed: int = 0,
 ) -> Updates:
@@ -61,6 +63,8 @@ def predict_updates(
     ----------
     visits, subjects, event, visit_times, draws, seed
         As for ``predict_survival``.
+    at
+        As for ``predict_trajectory``.
     subject
         The subject's id.
     horizon
@@ -98,7 +102,9 @@ def predict_updates(
             "draws": draws,
             "seed": seed,
         }
-        trajectory[landmark] = predict_trajectory(record, visits, subjects, times=grid, **shared)
+        trajectory[landmark] = predict_trajectory(
+            record, visits, subjects, times=grid, at=at, **shared
+        )
         ahead = np.linspace(landmark, horizon, _TIMES)
         survival[landmark] = summarise(
             predict_survival(
