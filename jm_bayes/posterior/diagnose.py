@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from jm_bayes.errors import InputError
 from jm_bayes.posterior.diagnostics.associations import check_associations
 from jm_bayes.posterior.diagnostics.chains import check_convergence
 from jm_bayes.posterior.diagnostics.hazards import check_hazards
@@ -15,8 +14,8 @@ from jm_bayes.posterior.diagnostics.shape import check_shape
 from jm_bayes.posterior.diagnostics.slopes import check_slopes
 from jm_bayes.posterior.diagnostics.trajectory import check_trajectory
 from jm_bayes.posterior.printing import rounded, text_table
-from jm_bayes.posterior.subjects import check_seed
 from jm_bayes.results.record import Record
+from jm_bayes.simulation.arguments import read_count
 
 _WIDTH = 60  # of a verdict in a terminal
 
@@ -80,9 +79,8 @@ def diagnose(record: Record, *, seed: int = 0, cores: int | None = None) -> Diag
     Diagnosis
         It prints as a table. ``table`` is that as a DataFrame, and ``details`` has the numbers.
     """
-    check_seed(seed)
-    if cores is not None and (not isinstance(cores, int) or cores < 1):
-        raise InputError(f"'cores' must be a positive whole number, not {cores!r}.")
+    seed = read_count(seed, "seed", 0)
+    cores = None if cores is None else read_count(cores, "cores", 1)
     pivots = Pivots.of(record, seed)
     findings = {
         "convergence": check_convergence(record),

@@ -14,6 +14,7 @@ from jm_bayes.posterior.outcomes import choose_outcome, frame_at, outcome_times
 from jm_bayes.posterior.population import check_size
 from jm_bayes.posterior.summary import derived
 from jm_bayes.results.record import Record
+from jm_bayes.simulation.arguments import read_count
 from jm_bayes.tables import needs
 from jm_bayes.tables.study import rows_of
 
@@ -144,16 +145,15 @@ def effects_in_chunks(
 
     A group is small enough to hold ``width`` numbers for each of its effects.
     """
-    check_seed(seed)
+    seed = read_count(seed, "seed", 0)
     groups = pieces(subjects, _CELLS // (len(rows) * len(record.encoding.effects) * width))
     for number, group in enumerate(groups):
-        yield group, record.effects_at(rows, group, int(seed) * len(groups) + number)
+        yield group, record.effects_at(rows, group, seed * len(groups) + number)
 
 
 def check_seed(seed: int) -> None:
     """Refuse what NumPy cannot seed a generator with."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"'seed' must be a whole number from 0, not {seed!r}.")
+    read_count(seed, "seed", 0)
 
 
 def point_estimate(record: Record) -> NDArray | None:

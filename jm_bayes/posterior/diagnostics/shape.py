@@ -12,7 +12,7 @@ from jm_bayes.posterior.diagnostics.pivots import Pivots, quantile_residuals, sc
 from jm_bayes.results.record import Record
 
 _POINTS = 200  # in a quantile plot
-_PLOT_DRAWS, _PLOT_REPLICATES = 10, 500
+_PLOT_DRAWS, _PLOT_SCORES, _PLOT_REPLICATES = 10, 20_000, 500
 _REMEDIES = {
     "effects": "effects='student_t', or a covariate that splits the subjects",
     "residuals": "another scale or family for the response",
@@ -49,13 +49,18 @@ def _scores(
         standard = -np.sign(standard) * special.ndtri(tail)
     for k, name in enumerate(record.encoding.effects):
         yield "effects", f"effects on {name}", standard[:, k], standard[:, k]
-    few = slice(None, None, max(1, len(theta) // _PLOT_DRAWS))
     for k, data in enumerate(pivots.study.outcomes):
         if len(data.value):
+            few = np.linspace(0, len(theta) - 1, _plot_draws(len(data.value)), dtype=int)
             draws = theta[few], pivots.effects[few]
             shown = quantile_residuals(record, k, data, *draws, rng, _PLOT_REPLICATES)
             label = f"residuals of {record.encoding.outcomes[k].name}"
             yield "residuals", label, pivots.residuals[k], shown
+
+
+def _plot_draws(measurements: int) -> int:
+    """With many measurements, the quantiles of one draw are already steady."""
+    return int(np.clip(_PLOT_SCORES // measurements, 1, _PLOT_DRAWS))
 
 
 def _smooth(scores: NDArray) -> NDArray:
