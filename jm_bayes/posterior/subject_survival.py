@@ -10,7 +10,8 @@ from scipy import special
 from jm_bayes.errors import InputError, first_few
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.posterior.population import as_times, check_size, choose_events, warn_beyond
-from jm_bayes.posterior.survival_question import as_seed, draw_coords, hazard_columns
+from jm_bayes.posterior.subjects import check_seed
+from jm_bayes.posterior.survival_question import draw_coords, hazard_columns
 from jm_bayes.posterior.survival_samples import own_curves
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import observed_links
@@ -54,6 +55,7 @@ def subject_survival(
     """
     import xarray as xr
 
+    check_seed(seed)
     study, encoding, times = record.study, record.encoding, as_times(times)
     events, rows = choose_events(encoding, event), record.thin(draws)
     process, causes = events[0].process, [item.cause for item in events]
@@ -63,7 +65,7 @@ def subject_survival(
 
     follow_up, order = study.follow_up[process].take(who), np.argsort(times)
     cumulative, hazard = np.empty((2, rows.size, len(who), len(times)))
-    asked = (rows.ravel(), who, follow_up.entry, times[order], as_seed(seed))
+    asked = (rows.ravel(), who, follow_up.entry, times[order], int(seed))
     for run, some, total, each in own_curves(record, Hazards(encoding, study, process), *asked):
         cumulative[run, some, order], hazard[run, some, order] = total, each[causes].sum(axis=0)
     hazard[:, times < follow_up.entry[:, None]] = 0.0
@@ -77,7 +79,7 @@ def subject_survival(
     coords = draw_coords(rows) | {"subject": study.ids[who], "time": times}
     shape = (*rows.shape, len(who), len(times))
     variables = _conditional(hazard.reshape(shape), cumulative.reshape(shape))
-    attrs = {"events": " or ".join(item.name for item in events)}
+    attrs = {"events": [item.name for item in events]}
     return xr.Dataset({name: (list(coords), v) for name, v in variables.items()}, coords, attrs)
 
 

@@ -65,17 +65,23 @@ class _Mixture:
 
 def _sums(cumulative: list[NDArray], hazard: NDArray, ratios: NDArray, weights: NDArray) -> NDArray:
     """Survival and then each cause's density, shaped (1 + cause, draw, pattern, time)."""
-    causes, draws, patterns = ratios.shape
-    sums = np.empty((1 + causes, draws, patterns, hazard.shape[-1]))
-    survival, product = np.empty(hazard.shape[1:]), np.empty(hazard.shape)
-    for m in range(patterns):
-        ratio = ratios[:, :, m, None, None]
-        np.multiply(cumulative[0][:, :, 0], -ratio[0], out=survival)
-        for k in range(1, causes):
-            survival -= cumulative[k][:, :, 0] * ratio[k]
-        np.exp(survival, out=survival)
-        sums[0, :, m] = weights @ survival
-        sums[1:, :, m] = weights @ np.multiply(hazard, survival, out=product) * ratio[..., 0]
+    causes, draws, points, times = hazard.shape
+    # With points last, the sums over causes and over points are both products of matrices.
+    spent, weighted = (
+        np.empty((draws, times, causes, points)),
+        np.empty((draws, times, 1 + causes, points)),
+    )
+    weighted[:, :, 0] = weights
+    for k in range(causes):
+        spent[:, :, k] = cumulative[k][:, :, 0].swapaxes(1, 2)
+        np.multiply(hazard[k].swapaxes(1, 2), weights, out=weighted[:, :, 1 + k])
+    factors = np.ascontiguousarray(-np.moveaxis(ratios, 0, 2)[:, None])
+    sums = np.empty((draws, times, 1 + causes, ratios.shape[2]))
+    for some in blocks(times, ratios[0].size * points):
+        survival = factors @ spent[:, some] if causes > 1 else factors * spent[:, some]
+        sums[:, some] = weighted[:, some] @ np.exp(survival, out=survival).swapaxes(2, 3)
+    sums = sums.transpose(2, 0, 3, 1)
+    sums[1:] *= ratios[..., None]
     return sums
 
 
@@ -109,8 +115,7 @@ def over_law(
 
     rule = choose_rule(encoding, on_pilot, len(theta))
     mixture = _Mixture.build(hazards, patterns, sets, start, times)
-    points = len(rule.effects(theta[:1], axes[:1])[1])
-    each = max(points * q, len(patterns.subjects) * len(times))
+    each = max(rule.size * q, len(patterns.subjects) * len(times))
 
     def on_rows(rows: slice) -> Curves:
         return mixture.average(features[rows], *rule.effects(theta[rows], axes[rows]))

@@ -12,12 +12,14 @@ from jm_bayes.design.event import EventEncoding
 from jm_bayes.errors import InputError
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.posterior.population import Patterns, Population, as_times, check_size, choose_events
+from jm_bayes.posterior.subjects import check_seed
 from jm_bayes.posterior.survival_average import at_zero, over_law
 from jm_bayes.posterior.survival_paths import Curves, time_grid
 from jm_bayes.posterior.survival_samples import over_simulated, over_subjects
 from jm_bayes.results.record import Record
+from jm_bayes.simulation.arguments import read_times
 from jm_bayes.simulation.grid import observed_links
-from jm_bayes.simulation.plan import read_times, scheduled
+from jm_bayes.simulation.plan import scheduled
 from jm_bayes.tables import needs
 
 if TYPE_CHECKING:
@@ -46,6 +48,8 @@ class Question:
         The draws, as rows of ``flat_theta`` shaped (chain, draw).
     visit_times
         When outcomes are recorded, if a hazard reads them.
+    held
+        The covariates that are set, in words.
     """
 
     record: Record
@@ -57,6 +61,7 @@ class Question:
     rows: NDArray
     visit_times: NDArray | None
     seed: int
+    held: str
 
     @classmethod
     def of(
@@ -74,6 +79,7 @@ class Question:
         """Check the arguments, which ``marginal_survival`` describes."""
         if over not in ("population", "subjects"):
             raise InputError(f"'over' must be 'population' or 'subjects', not {over!r}.")
+        check_seed(seed)
         events = choose_events(record.encoding, event)
         process = events[0].process
         columns = hazard_columns(record.encoding, process)
@@ -81,8 +87,10 @@ class Question:
         visits = _visit_times(record, process, over, visit_times)
         rows = record.thin(_SIMULATED_DRAWS if visits is not None and draws is None else draws)
         start = _start(record.study.follow_up[process].entry, start)
-        patterns = population.patterns(columns)
-        return cls(record, events, population, patterns, over, start, rows, visits, as_seed(seed))
+        labels = set() if visits is None else _visit_labels(record)
+        patterns = population.patterns(name for name in columns if name not in labels)
+        held = ", ".join(f"{name} = {value}" for name, value in (at or {}).items())
+        return cls(record, events, population, patterns, over, start, rows, visits, int(seed), held)
 
     @property
     def hazards(self) -> Hazards:
@@ -129,7 +137,7 @@ class Question:
         many = len(edges) > 40
         if len(edges) > 1 and any(event.baseline.singular for event in self.competing):
             edges = np.union1d(
-                edges, self.start + (edges[1] - self.start) / 4.0 ** np.arange(1, 13)
+                edges, self.start + (edges[1] - self.start) / 2.0 ** np.arange(1, 25)
             )
             many = False
         shares, weights = _RADAU_2 if many else _RADAU_3
@@ -147,20 +155,18 @@ class Question:
     @property
     def attrs(self) -> dict[str, Any]:
         """What a result says of itself."""
-        events = " or ".join(event.name for event in self.competing)
-        return {"events": events, "over": self.over, "start": self.start}
+        return {
+            "events": [event.name for event in self.competing],
+            "by": self.population.by or "",
+            "at": self.held,
+            "over": self.over,
+            "start": self.start,
+        }
 
 
 def draw_coords(rows: NDArray) -> dict[str, NDArray]:
     """The fit's own labels for the draws that ``Record.thin`` chose."""
     return {"chain": np.arange(len(rows)), "draw": rows[0]}
-
-
-def as_seed(seed: int) -> int:
-    """A checked seed."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"'seed' must be a whole number that is not negative, not {seed!r}.")
-    return int(seed)
 
 
 def hazard_columns(encoding: Encoding, process: int) -> list[str]:
@@ -172,6 +178,16 @@ def hazard_columns(encoding: Encoding, process: int) -> list[str]:
     for link, _ in observed_links(encoding, process):
         names += needs.predictors(spec, spec.outcomes[link.outcome])
     return list(dict.fromkeys(names))
+
+
+def _visit_labels(record: Record) -> set[str]:
+    """The columns that only label the planned times. Simulated visits fill them in."""
+    labels = set()
+    for seen in record.study.outcomes:
+        varying = [name for name in seen.frame if name not in record.study.subjects]
+        values = seen.frame[varying].groupby(seen.planned).nunique().max()
+        labels |= set(values.index[values == 1])
+    return labels - {*record.spec.steps, *needs.hazards(record.spec)}
 
 
 def _start(entry: NDArray, start: float | None) -> float:
@@ -210,3 +226,18 @@ def _visit_times(
             "recorded. Give 'visit_times'."
         )
     return np.array(event.schedule)
+
+
+def default_times(record: Record, event: str | None, start: float | None, count: int) -> NDArray:
+    """The planned visits after the first; or about ``count`` round times within follow-up."""
+    from matplotlib.ticker import MaxNLocator
+
+    first = choose_events(record.encoding, event)[0]
+    if first.spec.schedule:
+        return np.array(first.spec.schedule[1:])
+    begin, end = first.edges[0] if start is None else start, first.edges[-1]
+    if begin >= end:
+        raise InputError(f"Follow-up ends at {end:g}, so there are no default times. Give some.")
+    times = MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(begin, end)
+    times = np.array([float(f"{time:.12g}") for time in times])
+    return times[(times > begin) & (times <= end)]

@@ -24,9 +24,10 @@ FEWEST_LEFT = 1e-4  # below this survival, a hazard rests on tails that the rule
 _FINE_TOLERANCE = 1e-7
 _CHEAP = 2000  # draws times points, up to which the fine tolerance is sought
 _HERMITE = (1, 2, 3, 4, 5, 6, 8, 10, 13)
-_SCALES = (4, 6, 8, 11, 15, 20, 27, 36)
 _MOST_IN_GRID = 6000
-_SOBOL_POWERS = range(11, 17)
+_FEWEST_SOBOL, _MOST_SOBOL = 2**12, 2**16
+_MOST_WORK = 30_000_000  # draws times Sobol points
+_SOBOL_TOLERANCE = 2e-4
 
 
 @cache
@@ -42,20 +43,18 @@ def _axis(level: int, reach: float) -> tuple[NDArray, NDArray]:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """A grid with a level for each axis and then one for a Student-t scale; or Sobol points."""
+class Grid:
+    """A product rule, with a level for each axis and then one for a Student-t law's scales."""
 
     encoding: Encoding
     levels: tuple[int, ...]
     neglected: float  # the weight that may be left out in the tails
-    sobol_power: int = 0
 
     def effects(self, theta: NDArray, axes: NDArray) -> tuple[NDArray, NDArray]:
         """Effects (draw, point, effect) and weights, given axes (draw, effect, axis)."""
         points, weights = self._standard
-        order = _SCALES[min(self.levels[-1], len(_SCALES) - 1)]
         points = points @ axes.swapaxes(1, 2)
-        effects, weights = law_rule(self.encoding, theta, points, weights, order)
+        effects, weights = law_rule(self.encoding, theta, points, weights, self._scales)
         if self.encoding.law.has_df:
             kept, weights = _prune(weights, self.neglected)
             effects = effects[:, kept]
@@ -63,25 +62,52 @@ class Rule:
 
     @property
     def size(self) -> int:
-        """The number of points at each scale."""
-        return len(self._standard[1])
+        """The number of points, at most."""
+        return len(self._standard[1]) * self._scales ** int(self.encoding.blocks.max() + 1)
 
-    def raised(self, axis: int, by: int) -> "Rule":
+    def raised(self, axis: int, by: int) -> "Grid":
         """The rule with more points on one axis."""
         return replace(self, levels=tuple(n + by * (k == axis) for k, n in enumerate(self.levels)))
 
+    @property
+    def _scales(self) -> int:
+        return round(4 * 1.35 ** self.levels[-1]) if self.encoding.law.has_df else 1
+
     @cached_property
     def _standard(self) -> tuple[NDArray, NDArray]:
-        q = len(self.levels) - 1
-        if self.sobol_power:
-            from scipy.stats import qmc
-
-            points = special.ndtri(qmc.Sobol(q, rng=0).random_base2(self.sobol_power))
-            return points, np.full(len(points), 1 / len(points))
         reach = -special.ndtri(self.neglected / 2)
         nodes, weights = zip(*(_axis(level, reach) for level in self.levels[:-1]), strict=True)
         kept, shares = _prune(reduce(np.multiply.outer, weights).ravel(), self.neglected)
-        return np.stack(np.meshgrid(*nodes, indexing="ij"), -1).reshape(-1, q)[kept], shares
+        points = np.stack(np.meshgrid(*nodes, indexing="ij"), -1).reshape(-1, len(nodes))
+        return points[kept], shares
+
+
+@dataclass(frozen=True)
+class Sobol:
+    """Evenly scattered points, for hazards that depend on too many directions for a grid."""
+
+    encoding: Encoding
+    size: int
+
+    def effects(self, theta: NDArray, axes: NDArray) -> tuple[NDArray, NDArray]:
+        """As for ``Grid``."""
+        parameters, law, blocks = self.encoding.parameters, self.encoding.law, self.encoding.blocks
+        q, chances = len(blocks), self._uniform
+        effects = special.ndtri(chances[:, :q]) @ (parameters.root(theta) @ axes).swapaxes(1, 2)
+        if law.has_df:
+            df = parameters.report(theta)[:, parameters.find("random_df"), None]
+            effects *= law.scale(chances[:, q:], df)[..., blocks]
+        return effects, np.full(self.size, 1 / self.size)
+
+    @cached_property
+    def _uniform(self) -> NDArray:
+        from scipy.stats import qmc
+
+        blocks = self.encoding.blocks
+        return qmc.Sobol(len(blocks) + blocks.max() + 1, bits=52, rng=0).random(self.size)
+
+
+type Rule = Grid | Sobol
 
 
 def _prune(weights: NDArray, neglected: float) -> tuple[NDArray, NDArray]:
@@ -99,50 +125,57 @@ def principal_axes(slopes: NDArray, root: NDArray) -> NDArray:
 
 def choose_rule(encoding: Encoding, average: Callable[[Rule], Curves], draws: int) -> Rule:
     """Refine a rule until ``average``, on a few draws and times, stops moving."""
-    q = len(encoding.effects)
     neglected = (_FINE_TOLERANCE if draws * 100 < _CHEAP else TOLERANCE) / 50
-    rule = Rule(encoding, (2,) + (0,) * q, neglected)
-    # With one axis too coarse, the others look steeper than they are. So the first goes first.
-    while True:
-        before, curves = rule, average(rule)
-        for axis in range(q + encoding.law.has_df):
-            while rule.size <= _MOST_IN_GRID:
-                tolerance = _FINE_TOLERANCE if draws * rule.size < _CHEAP else TOLERANCE
-                finer = average(rule.raised(axis, 2))
+    coarsest = Grid(encoding, (2,) + (0,) * len(encoding.effects), neglected)
+    most = _MOST_IN_GRID * (3 if encoding.law.has_df else 1)
+    grid, enough = _refine(coarsest, average, TOLERANCE, most)
+    if not enough:
+        return _scatter(encoding, average, draws)
+    return _refine(grid, average, _FINE_TOLERANCE, _CHEAP // draws)[0]
+
+
+def _refine(
+    grid: Grid, average: Callable[[Rule], Curves], tolerance: float, most: int
+) -> tuple[Grid, bool]:
+    """Raise each axis in turn until none needs it. Also says if ``most`` points were enough."""
+    before = None
+    while grid.size <= most and grid.levels != before:
+        before, curves = grid.levels, average(grid)
+        for axis in range(len(grid.levels) - 1 + grid.encoding.law.has_df):
+            while grid.size <= most:
+                finer = average(grid.raised(axis, 2))
                 if (error := _distance(curves, finer)) <= tolerance:
                     break
                 # After a large error two levels are taken at once, as their curves are known.
-                rule = rule.raised(axis, 2 if error > 8 * tolerance else 1)
-                curves = finer if error > 8 * tolerance else average(rule)
-        if rule.size > _MOST_IN_GRID:
-            return _sobol(rule, average)
-        if rule.levels == before.levels:
-            return rule
+                grid = grid.raised(axis, 2 if error > 8 * tolerance else 1)
+                curves = finer if error > 8 * tolerance else average(grid)
+    return grid, grid.size <= most
 
 
-def _sobol(rule: Rule, average: Callable[[Rule], Curves]) -> Rule:
-    """For hazards that depend on too many directions for a grid."""
-    if rule.encoding.law.has_df:
-        rule = rule.raised(len(rule.levels) - 1, max(0, 3 - rule.levels[-1]))
-    best = average(replace(rule, sobol_power=_SOBOL_POWERS.stop))
-    for power in _SOBOL_POWERS:
-        rule = replace(rule, sobol_power=power)
-        if (error := _distance(average(rule), best)) <= 4 * TOLERANCE:
-            return rule
-    warnings.warn(
-        f"The average over the effects is only accurate to about {error:.1g} in survival, or "
-        f"{10 * error:.1%} in the hazard. Ask for times nearer to the follow-up.",
-        ConvergenceWarning,
-        stacklevel=2,
-    )
-    return rule
+def _scatter(encoding: Encoding, average: Callable[[Rule], Curves], draws: int) -> Sobol:
+    """Double the points until two doublings hardly move the curves."""
+    found = cache(lambda size: average(Sobol(encoding, size)))
+    size = _FEWEST_SOBOL
+    while (error := _distance(found(size), found(4 * size), 0.02)) > _SOBOL_TOLERANCE:
+        if size >= _MOST_SOBOL or size * draws >= _MOST_WORK:
+            warnings.warn(
+                f"The average over the effects may be out by {error:.1g} in survival, or by "
+                f"{50 * error:.0%} in the hazard."
+                + " Fewer 'draws' allow a finer rule."
+                * (size < _MOST_SOBOL),
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+            break
+        size *= 2
+    return Sobol(encoding, size)
 
 
-def _distance(curves: Curves, finer: Curves) -> float:
-    """The error in survival, or a tenth of the relative error in a hazard that many still run."""
+def _distance(curves: Curves, finer: Curves, share: float = 0.1) -> float:
+    """The error in survival, or a share of the relative error in a hazard that many still run."""
     left = finer.survival
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = curves.density / finer.density * left / curves.survival
-    weight = np.where(left > FEWEST_LEFT, np.sqrt(np.minimum(left / 0.05, 1.0)), 0.0) / 10
+    weight = np.where(left > FEWEST_LEFT, np.sqrt(np.minimum(left / 0.05, 1.0)), 0.0) * share
     hazard = weight * np.minimum(np.abs(np.nan_to_num(ratio, nan=1.0) - 1), 1.0)
     return float(max(np.abs(curves.survival - left).max(), hazard.max()))

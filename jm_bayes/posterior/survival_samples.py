@@ -17,8 +17,8 @@ from jm_bayes.simulation.plan import Planner, follow_until
 from jm_bayes.tables.study import Study
 
 _SUBJECTS, _DRAWS = 128, 500  # at once
-_PLANNED = 1000  # subjects in a simulated trial
-_TRIALS_EACH, _TRIALS_IN_ALL = 4, 200  # at least
+_PLANNED = 500  # subjects in a simulated trial
+_TRIALS_EACH, _TRIALS_IN_ALL = 4, 400  # at least
 
 
 def own_curves(

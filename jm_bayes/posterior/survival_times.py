@@ -89,11 +89,8 @@ def median_survival(
 
 
 def _horizon(question: Question, horizon: float, event: str | None) -> float:
-    if (
-        event is not None
-        and len(question.competing) > 1
-        and len(question.record.spec.processes) < 2
-    ):
+    # Only by naming one of them can the events on a schedule be chosen over timed ones.
+    if event is not None and len(question.competing) > 1 and question.events[0].process == 0:
         raise InputError(
             f"{event!r} has competing risks, so only the time free of them all has a mean or a "
             "median. Leave out 'event', or see the cumulative incidence in marginal_survival."
