@@ -51,7 +51,7 @@ def contrasts(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     what = (
         ""
         if "quantity" not in table or "quantity" in varying
-        else f"{table['quantity'].iloc[0]} of {table['of'].iloc[0]}, "
+        else f"{table['of'].iloc[0]} ({table['quantity'].iloc[0]}), "
     )
     when = "" if "time" in varying else f" at time {table['time'].iloc[0]:g}"
     return finish(ax, f"{what}{_versus(table)}{when}", "")

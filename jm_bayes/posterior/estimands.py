@@ -105,7 +105,7 @@ class Estimands:
         """The covariates on which a quantity depends."""
         if quantity in OF_EVENTS:
             process = choose_events(record.encoding, self.event)[0].process
-            return hazard_columns(record.encoding, process)
+            return hazard_columns(record, process)
         read = remaining_columns if quantity == "remaining" else mean_columns
         return read(record, self.outcome)
 

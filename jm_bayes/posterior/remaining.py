@@ -1,6 +1,8 @@
 """An outcome's mean among those who remain: ``E[mean * S] / E[S]``, with S free of every event."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,7 +13,8 @@ from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
 from jm_bayes.posterior.means import Rows, check_finite_mean, had_nobody_left, mean_columns
 from jm_bayes.posterior.population import Population, choose_events
-from jm_bayes.posterior.survival_paths import Curves, Paths, blocks, loadings
+from jm_bayes.posterior.survival_paths import Curves, Paths, blocks, follow_up_span, loadings
+from jm_bayes.posterior.survival_patterns import proportional
 from jm_bayes.posterior.survival_question import Question, hazard_columns
 from jm_bayes.posterior.survival_rule import Rule, choose_rule, principal_axes
 from jm_bayes.results.record import Record
@@ -22,6 +25,7 @@ from jm_bayes.spec import Spec
 from jm_bayes.tables.study import Study
 
 _CASES = 2000  # covariate patterns times times, at once
+_BLOCK = 400_000  # numbers in a working array
 _PILOT_DRAWS, _PILOT_PATTERNS = 4, 8
 _SIMULATED, _SIMULATED_IN_ALL = 2000, 400_000  # subjects: in a group and draw, and in all draws
 
@@ -71,7 +75,38 @@ def among_remaining(
 
 def _hazard_columns(record: Record) -> list[str]:
     processes = range(len(record.spec.processes))
-    return [name for process in processes for name in hazard_columns(record.encoding, process)]
+    return [name for process in processes for name in hazard_columns(record, process)]
+
+
+@dataclass(frozen=True)
+class _Process:
+    """One group of events. Subjects whose hazards are proportional follow one leader's path."""
+
+    paths: Paths
+    leader: NDArray  # for each subject, among those of ``paths``
+    firsts: NDArray  # for each subject, among the subjects
+    levels: Paths  # every subject at one time, which gives the ratios
+
+    @classmethod
+    def build(
+        cls, hazards: Hazards, theta: NDArray, subjects: NDArray, start: float, times: NDArray
+    ) -> Self:
+        end = max(times[-1], start + 1e-3 * follow_up_span(hazards))
+        sets, leader = proportional(hazards, theta, subjects, start, end), np.zeros_like(subjects)
+        for k, members in enumerate(sets):
+            leader[members] = k
+        firsts = np.array([members[0] for members in sets])
+        paths = Paths.build(hazards, subjects[firsts], start, times, parts=4)
+        return cls(paths, leader, firsts[leader], Paths.build(hazards, subjects, start, times[-1:]))
+
+    def log_survival(self, features: NDArray, effects: NDArray) -> Iterator[NDArray]:
+        """Each cause's part (draw, subject, time, point), for effects (draw, point, effect)."""
+        levels = self.levels.log_hazard(features, np.zeros((1, 1, effects.shape[-1], 1)))
+        cumulative = self.paths.cumulative(features, effects[..., None])
+        for level, own in zip(levels, cumulative, strict=True):
+            part = np.moveaxis(own, 1, -1).take(self.leader, axis=1)
+            part *= -np.exp(level[:, 0] - level[:, 0, self.firsts])[..., None]
+            yield part
 
 
 @dataclass(frozen=True)
@@ -79,51 +114,51 @@ class _Cases:
     """Some covariate patterns. Those with the same hazards share their survival."""
 
     rows: Rows
-    paths: list[Paths]
-    shared: NDArray  # each pattern's position among the paths' subjects
+    processes: list[_Process]
+    shared: NDArray  # each pattern's position among the processes' subjects
 
     @classmethod
     def build(
         cls,
         record: Record,
         outcome: int,
-        population: Population,
-        subjects: NDArray,
+        study: Study,
         starts: list[float],
+        theta: NDArray,
+        subjects: NDArray,
         times: NDArray,
     ) -> Self:
-        study, names = population.study, list(dict.fromkeys(_hazard_columns(record)))
-        frame = study.subjects.iloc[subjects]
+        names, frame = list(dict.fromkeys(_hazard_columns(record))), study.subjects.iloc[subjects]
         shared = frame.groupby(names).ngroup().to_numpy() if names else subjects * 0
-        leaders = subjects[np.unique(shared, return_index=True)[1]]
-        paths = [
-            Paths.build(Hazards(record.encoding, study, process), leaders, first, times, parts=4)
-            for process, first in enumerate(starts)
+        distinct = subjects[np.unique(shared, return_index=True)[1]]
+        processes = [
+            _Process.build(Hazards(record.encoding, study, k), theta, distinct, start, times)
+            for k, start in enumerate(starts)
         ]
-        return cls(Rows.build(record, outcome, study, subjects, times), paths, shared)
+        return cls(Rows.build(record, outcome, study, subjects, times), processes, shared)
 
     def sums(self, theta: NDArray, effects: NDArray, weights: NDArray) -> NDArray:
         """``E[S]`` and ``E[mean * S]``, shaped (2, draw, pattern, time)."""
         rows, features = self.rows, self.rows.record.parameters.features(theta)
         centre, own = rows.centre(theta), effects[..., rows.outcome.effects]
-        linear = rows.outcome.family.link == "identity"
-        each = max(sum(paths.size for paths in self.paths), 0 if linear else rows.offset.size)
+        linear, (_, patterns, times) = rows.outcome.family.link == "identity", centre.shape
+        cases = (self.shared.max() + 1 if linear else patterns) * times
+        each = max(cases, *(process.paths.size for process in self.processes))
         sums = np.zeros((2, *centre.shape))
-        for draws in blocks(len(theta), len(weights) * each):
-            for some in blocks(len(weights), each):
-                at = features[draws], effects[draws, some, :, None]
-                total = sum(part for paths in self.paths for part in paths.cumulative(*at))
-                mass = np.exp(-total) * weights[some, None, None]
-                left = mass.sum(axis=1)[:, self.shared]
+        for draws in blocks(len(theta), len(weights) * each, _BLOCK):
+            for some in blocks(len(weights), each, _BLOCK):
+                at, chosen = (features[draws], effects[draws, some]), own[draws, None, some]
+                survival, *others = (p for one in self.processes for p in one.log_survival(*at))
+                survival = np.exp(sum(others, survival), out=survival)
+                left = (survival @ weights[some])[:, self.shared]
                 sums[0, draws] += left
                 if linear:
-                    moments = np.einsum("dpst,dpk->dstk", mass, own[draws, some], optimize=True)
-                    shift = (moments[:, self.shared] * rows.random).sum(axis=-1)
-                    sums[1, draws] += centre[draws] * left + shift
+                    moments = (survival @ (chosen * weights[some, None]))[:, self.shared]
+                    sums[1, draws] += centre[draws] * left + (moments * rows.random).sum(axis=-1)
                 else:
-                    shift = np.tensordot(own[draws, some], rows.random, (2, 2))
-                    mean = rows.response(theta[draws], centre[draws, None] + shift)
-                    sums[1, draws] += np.einsum("dpst,dpst->dst", mean, mass[:, :, self.shared])
+                    predictor = centre[draws, ..., None] + rows.random @ chosen.mT
+                    mean = rows.response(theta[draws], predictor)
+                    sums[1, draws] += (mean * survival[:, self.shared]) @ weights[some]
         return sums
 
 
@@ -139,9 +174,11 @@ def _integrated(
     subjects, weights = population.patterns(remaining_columns(record, outcome))
     parameters, q = record.parameters, len(record.encoding.effects)
     few = subjects[_spaced(len(subjects), _PILOT_PATTERNS)]
-    trial = _Cases.build(record, outcome, population, few, starts, times[_spaced(len(times), 4)])
-    slopes = [loadings(paths, parameters.features(theta), q)[1] for paths in trial.paths]
-    axes = principal_axes(np.concatenate(slopes), parameters.root(theta))
+    build = partial(_Cases.build, record, outcome, population.study, starts, theta)
+    trial, features = build(few, times[_spaced(len(times), 4)]), parameters.features(theta)
+    slopes = [loadings(process.paths, features, q)[1] for process in trial.processes]
+    flat = [np.moveaxis(part, 0, -1).reshape(1, len(theta), q, 1, -1) for part in slopes]
+    axes = principal_axes(np.concatenate(flat, axis=-1), parameters.root(theta))
     pilot = _spaced(len(theta), _PILOT_DRAWS)
     centre, spread = trial.rows.centre(theta[pilot]), trial.rows.spread(theta[pilot])
     low, high = (trial.rows.response(theta[pilot], centre + k * spread) for k in (-1, 1))
@@ -157,7 +194,7 @@ def _integrated(
     points = len(rule.effects(theta[:1], axes[:1])[1])
     sums = np.zeros((2, len(theta), len(weights), len(times)))
     for some in blocks(len(subjects), len(times), _CASES):
-        cases = _Cases.build(record, outcome, population, subjects[some], starts, times)
+        cases = build(subjects[some], times)
         for draws in blocks(len(theta), max(points * q, cases.rows.offset.size), 500_000):
             effects = rule.effects(theta[draws], axes[draws])
             sums[:, draws] += weights[:, some] @ cases.sums(theta[draws], *effects)
