@@ -13,8 +13,6 @@ from jm_bayes.cli import main as jm_bayes
 
 FOLDER = Path(__file__).parent
 OUT = Path("out/compare")
-# Five visits hardly measure a patient's slope, so these models need more careful sampling.
-SAMPLING = {"btheb": {"draws": 2500, "target-accept": 0.95}}
 
 
 def main(arguments: list[str]) -> int:
@@ -33,7 +31,6 @@ def main(arguments: list[str]) -> int:
     for name in names or known:
         files = [str(path) for path in sorted(FOLDER.glob(f"{name}_*.toml"))]
         defaults = {"seed": 1, "refit": True, "store": OUT / "fits", "plot": OUT / f"{name}.png"}
-        defaults |= {} if "method" in given else SAMPLING.get(name, {})
         rest = [f"--{key}={value}" for key, value in defaults.items() if key not in given]
         print(f"\n{name}: {len(files)} models", file=sys.stderr)
         if status := jm_bayes(["compare", *files, *rest, *options]):

@@ -192,7 +192,7 @@ def test_the_tipping_point_is_where_the_ancova_tips(delta_of_reference):
         (impute, {"arm": "arm", "delta": {"drug": np.nan}}, "finite number"),
         (impute, {"imputations": 10**9}, "GB"),
         (impute, {"seed": -1}, "'seed'"),
-        (ancova, {"arm": "arm", "imputations": 1}, "from 2"),
+        (ancova, {"arm": "arm", "imputations": 1}, "at least 2"),
         (ancova, {"arm": "arm", "time": [1, 2]}, "one 'time'"),
         (ancova, {"arm": "arm", "covariates": "age"}, "'keep'"),
         (ancova, {"arm": "arm", "covariates": "arm"}, "always compared"),
@@ -216,7 +216,10 @@ def antidepressant(reference):
 
 def test_the_antidepressant_trial_by_maximum_likelihood(antidepressant):
     model, visits = antidepressant
-    fit = model.fit(visits, method="ml", seed=1, draws=20_000, cores=1, progress=False)
+    labelled = jm.Outcome("CHANGE ~ factor(VISIT) * (BASVAL + THERAPY)")
+    fit = model.replace(outcomes=labelled).fit(
+        visits, method="ml", seed=1, draws=20_000, cores=1, progress=False
+    )
     row = contrast(fit, "THERAPY", 6, reference="PLACEBO").iloc[0]
     assert fit.estimate.loglik == pytest.approx(-1752.356, abs=0.02)
     assert row["estimate"] == pytest.approx(-2.8217, abs=0.03 * 1.1691)

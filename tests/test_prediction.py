@@ -29,7 +29,7 @@ def brute_effects(case, subject, landmark, predicted):
     position = slow.ids.index(subject)
     person = read_people(model, visits, subjects[subjects["id"] == subject])[0]
     sds = np.array([value for key, value in values.items() if ".random_sd." in key])
-    axis = np.linspace(-3.5, 3.5, {1: 201, 2: 41, 3: 21}[len(sds)])
+    axis = np.linspace(-3.5, 3.5, {1: 201, 2: 41, 3: 21, 4: 15}[len(sds)])
     grid = np.array(list(product(axis, repeat=len(sds)))).T
     effects = (sds[:, None] * np.sinh(grid))[..., None]
     logp = slow.law(values, effects[..., 0]) + np.log(np.cosh(grid)).sum(axis=0)
@@ -88,6 +88,7 @@ def chances(result, subject):
         ("shared_trajectory", "schedule and death", "spline", "ordinal"),
         ("slope", "schedule", "competing causes", "student_t"),
         ("value", "correlated outcomes", "interval censoring", "poisson", "gompertz"),
+        ("shared_trajectory", "broken line", "correlated outcomes"),
         ("value", "independent blocks", "random intercept", "Student-t effects"),
     ],
     ids=", ".join,

@@ -4,61 +4,28 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, stats
+from simulated import (
+    CASES,
+    OUTCOME,
+    SCHEDULE,
+    WORKED,
+    assert_share,
+    covariates,
+    family,
+    leaving,
+    model,
+    planned,
+    timed,
+    true_fit,
+)
 
 import jm_bayes as jm
 from jm_bayes.cli.simulating import simulate as simulate_command
-from jm_bayes.simulation import stated
 from jm_bayes.simulation.grid import HazardGrid
 from jm_bayes.simulation.outcomes import draw_outcomes
 from jm_bayes.simulation.studies import replicate, simulate_study
 from jm_bayes.simulation.writing import write_tables
 from jm_bayes.tables import read_study
-from jm_bayes.workflows.simulating import simulate, simulate_fit
-
-OUTCOME = {
-    "y.fixed.Intercept": 50,
-    "y.fixed.t": -0.5,
-    "y.residual.sd": 1,
-    "y.random_sd.Intercept": 4,
-    "y.random_sd.t": 0.4,
-    "y.random_corr.Intercept, t": 0.3,
-}
-WORKED = OUTCOME | {
-    "event.baseline.rate": 0.04,
-    "event.association.shared_intercept(y)": 0.05,
-    "event.association.shared_slope(y)": 0.25,
-}
-SCHEDULE = [0, 1, 3, 6]
-
-
-def timed(**fields):
-    return jm.Event(**{"time": "end", "status": "status", "baseline": "constant"} | fields)
-
-
-def leaving(**fields):
-    return jm.Event(**{"schedule": SCHEDULE, "baseline": "constant"} | fields)
-
-
-def model(*events, outcomes=("y ~ t",), **fields):
-    outcomes = [jm.Outcome(o, name="y") if isinstance(o, str) else o for o in outcomes]
-    return jm.JointModel(subject="id", time="t", outcomes=outcomes, events=events, **fields)
-
-
-def planned(joint, values, subjects, times, end):
-    """The encoding, plan and theta. Parameters that are not in ``values`` take mild ones."""
-    encoding, plan = stated.stated_plan(joint, subjects, np.array(times, float), end)
-    layout, mild = encoding.parameters, {"plain": 0.1, "log": 0.15, "df": 8}
-    cuts = iter(range(9))
-    reported = [
-        values.get(p.key, next(cuts) if p.term.startswith("cut") else mild[p.scale])
-        for p in layout.items
-    ]
-    assert set(values) <= set(layout.keys)
-    return encoding, plan, layout.theta(np.array(reported, float))
-
-
-def assert_share(hits, expected):
-    assert abs(np.mean(hits) - expected) < 4 * np.sqrt(expected * (1 - expected) / np.size(hits))
 
 
 class Targets:
@@ -82,7 +49,9 @@ def test_worked_means():
 
 
 def test_worked_survival_and_visits_stop_at_the_event():
-    visits, subjects = simulate(model(timed()), WORKED, 30_000, visit_times=[0, 8], end=20, seed=1)
+    visits, subjects = jm.simulate(
+        model(timed()), WORKED, 30_000, visit_times=[0, 8], end=20, seed=1
+    )
     for time, expected in ((5, 0.80831), (10, 0.63604), (20, 0.41977)):
         assert_share((subjects.end > time) | (subjects.status == 0), expected)
     assert (subjects.end[subjects.status == 0] == 20).all()
@@ -94,7 +63,7 @@ def test_worked_survival_and_visits_stop_at_the_event():
 def test_worked_gompertz_dropout():
     values = OUTCOME | {"event.baseline.rate": 0.02, "event.baseline.growth": 0.05}
     joint = model(timed(baseline="gompertz", links=[]))
-    assert_share(simulate(joint, values, 20_000, visit_times=[0, 10], seed=2)[1].status, 0.2285)
+    assert_share(jm.simulate(joint, values, 20_000, visit_times=[0, 10], seed=2)[1].status, 0.2285)
 
 
 def test_times_invert_the_closed_form_and_some_never_leave():
@@ -159,7 +128,7 @@ def test_competing_causes_with_delayed_entry():
     )
     values = OUTCOME | {"a.baseline.rate": 0.1, "b.baseline.rate": 0.3}
     table = pd.DataFrame({"in": np.tile([0, 3], 5000)})
-    visits, subjects = simulate(joint, values, table, visit_times=[0, 3], end=5, seed=5)
+    visits, subjects = jm.simulate(joint, values, table, visit_times=[0, 3], end=5, seed=5)
     for entry in (0, 3):
         status, either = subjects.status[subjects["in"] == entry], 1 - np.exp(-0.4 * (5 - entry))
         assert_share(status == "A", either / 4)
@@ -176,58 +145,6 @@ def test_death_censors_dropout(cuts):
     assert_share(drawn.follow_up[0].right <= 3, 1 - np.exp(-0.3))
     assert_share(drawn.follow_up[1].right == 3, (np.exp(-0.2) - np.exp(-0.6)) * np.exp(-0.3))
     assert_share(drawn.attended[0].reshape(-1, 4)[:, 3], np.exp(-0.3 * 6))
-
-
-def family(name, response="y", **fields):
-    return {"outcomes": [jm.Outcome(f"{response} ~ t", name="y", family=name, **fields)]}
-
-
-WIDE = {"v0": 0, "v1": 1, "v3": 3, "v6": 6}
-CASES = {
-    "no events": model(),
-    "log": model(timed(formula="arm + x"), outcomes=["log(2 * y + 1) ~ t * arm"]),
-    "change": model(timed(formula="x"), outcomes=["10 - (y - x) / 3 ~ t + x"]),
-    "codes": model(timed(name="a", codes=["dead", "moved"]), timed(name="b", codes=["censored"])),
-    "numbered": model(timed(codes=[0, 2], baseline="piecewise", knots=[2], strata="arm")),
-    "entry": model(timed(entry="in", baseline="spline", knots=[3], links=["slope", "area"])),
-    "start": model(timed(start="in", formula="x")),
-    "interval": model(timed(after="free")),
-    "schedule": model(leaving(baseline="piecewise", links=["last_observed"])),
-    "reasons": model(
-        leaving(name="a", status="why", codes=["ill"], censor="cut"),
-        leaving(name="b", status="why", codes=["well"], censor="cut"),
-    ),
-    "both": model(timed(links=["last_observed"]), leaving(censor="cut"), effects="student_t"),
-    "both, inspected": model(timed(after="free"), leaving()),
-    "wide": model(leaving(formula="arm"), outcomes=[jm.Outcome("log(y) ~ t", wide=WIDE)]),
-    "wide, timed": model(timed(), outcomes=[jm.Outcome("y ~ factor(t)", random="1", wide=WIDE)]),
-    "filters": model(
-        timed(),
-        outcomes=[jm.Outcome("v ~ t", name=n, where={"test": n}) for n in ("alt", "ast")],
-        where={"set": ("a", "b"), "flag": ""},
-        keep=["arm"],
-    ),
-    "two": model(timed(), outcomes=["y ~ t", jm.Outcome("z ~ t", family="gamma")]),
-    "dates": model(timed(), origin="randomised", unit="years"),
-    "text": model(timed(), **family("bernoulli", 'y == "ill"')),
-    "levels": model(timed(), **family("ordinal", levels=["low", "mid", "high"])),
-    "limit": model(timed(), **family("censored_gaussian", "log(y)", lower=0.1, upper=1.3)),
-    "counts": model(timed(), **family("negative_binomial", offset="x")),
-    "trials": model(timed(), **family("binomial", trials=7)),
-    "percent": model(timed(), **family("student_t", "y / 100", residual="arm")),
-}
-
-
-def covariates(n=150):
-    rng = np.random.default_rng(0)
-    return pd.DataFrame(
-        {
-            "arm": np.resize(["a", "b"], n),
-            "x": rng.normal(size=n),
-            "in": rng.choice([0, 0.5, 1], n),
-            "cut": rng.choice([np.nan, 2, 4], n),
-        }
-    )
 
 
 def assert_same(read, study):
@@ -247,10 +164,7 @@ def test_tables_read_back_as_simulated(case):
     study = simulate_study(encoding, plan, theta, np.random.default_rng(7))
     tables = write_tables(joint, study)
     assert_same(read_study(joint, *tables), study)
-
-    layout = encoding.parameters
-    fit = joint.at(dict(zip(layout.keys, layout.report(theta), strict=True)), *tables)
-    assert len(read_study(joint, *simulate_fit(fit, 200, seed=1))) == 200
+    assert len(read_study(joint, *jm.Fit.simulate(true_fit(joint), 200, seed=1))) == 200
 
 
 def test_a_value_at_a_limit_stays_censored():
@@ -268,7 +182,7 @@ def test_covariates_that_change():
     visits = pd.DataFrame({"id": rows.id, "t": [0, 1] * n, "y": np.arange(2 * n) % 7})
     joint = model(timed(start="from", formula="on", links=[]))
     values = OUTCOME | {"event.baseline.rate": 0.1, "event.hazard.on": np.log(3)}
-    known = read_study(joint, *simulate_fit(joint.at(values, visits, rows), seed=9)).follow_up[0]
+    known = read_study(joint, *jm.Fit.simulate(joint.at(values, visits, rows), seed=9)).follow_up[0]
     assert_share(known.right > 2, np.exp(-0.2))
     assert_share(known.cause < 0, np.exp(-0.2 - 0.9))
 
@@ -288,36 +202,36 @@ def pbc():
 
 
 def test_a_fit_gives_new_ids_and_repeats_with_its_seed(pbc):
-    visits, subjects = simulate_fit(pbc, seed=1)
+    visits, subjects = pbc.simulate(seed=1)
     assert list(visits) == ["id", "year", "bili"]
     assert list(subjects.id) == list(range(1, 313))
     assert sorted(subjects.age) == sorted(pbc.study.subjects.age) != list(subjects.age)
-    assert visits.equals(simulate_fit(pbc, seed=1)[0])
-    assert not visits.equals(simulate_fit(pbc, seed=2)[0])
+    assert visits.equals(pbc.simulate(seed=1)[0])
+    assert not visits.equals(pbc.simulate(seed=2)[0])
 
 
 def test_a_fit_follows_a_new_design(pbc):
-    visits, subjects = simulate_fit(pbc, 9000, visit_times=[0, 5, 10], seed=3)
+    visits, subjects = pbc.simulate(9000, visit_times=[0, 5, 10], seed=3)
     assert set(visits.year) == {0, 5, 10}
     assert_share(subjects.died == 0, 0.63604)
     with pytest.warns(jm.ExtrapolationWarning):
-        assert simulate_fit(pbc, end=20, seed=3)[1].years.max() == 20
+        assert pbc.simulate(end=20, seed=3)[1].years.max() == 20
 
 
 def test_a_visit_label_follows_the_schedule_and_other_columns_are_refused():
     values = OUTCOME | {"event.baseline.rate": 0.2}
-    visits, subjects = simulate(model(timed(links=[])), values, 60, visit_times=SCHEDULE, seed=1)
+    visits, subjects = jm.simulate(model(timed(links=[])), values, 60, visit_times=SCHEDULE, seed=1)
     visits = visits.assign(root=np.sqrt(visits.t), dose=visits.id * visits.t % 5)
 
     def fit(column, **fields):
         joint = model(timed(links=[]), outcomes=[f"y ~ t + {column}"], **fields)
         return joint.at(values | {f"y.fixed.{column}": 1}, visits, subjects)
 
-    new = simulate_fit(fit("root"), seed=1)[0]
+    new = jm.Fit.simulate(fit("root"), seed=1)[0]
     assert np.array_equal(new.root, np.sqrt(new.t))
-    assert simulate_fit(fit("dose", steps=["dose"]), seed=1)[0].dose.notna().all()
+    assert jm.Fit.simulate(fit("dose", steps=["dose"]), seed=1)[0].dose.notna().all()
     with pytest.raises(jm.InputError, match="'dose' varies within subjects"):
-        simulate_fit(fit("dose"), seed=1)
+        jm.Fit.simulate(fit("dose"), seed=1)
 
 
 @pytest.mark.parametrize(
@@ -349,7 +263,7 @@ def test_a_visit_label_follows_the_schedule_and_other_columns_are_refused():
 def test_refusals(joint, options, message):
     arguments = {"subjects": 20, "visit_times": SCHEDULE, "seed": 1} | options
     with pytest.raises(jm.InputError, match=message):
-        simulate(joint, OUTCOME, **arguments)
+        jm.simulate(joint, OUTCOME, **arguments)
 
 
 def test_command(pbc, tmp_path):
@@ -368,3 +282,17 @@ def test_command(pbc, tmp_path):
     assert len(pd.read_csv(out / "visits.csv")) == 14
     with pytest.raises(jm.InputError, match="needs --parameters"):
         simulate_command(file, out=tmp_path, n=7)
+
+
+@pytest.mark.parametrize("end", [None, 6])
+def test_late_visits_and_other_reasons_are_not_read_as_dropout(end):
+    reasons = [leaving(name=name, status="why", codes=[name], links=[]) for name in "ab"]
+    values = OUTCOME | {"a.baseline.rate": 0.1}
+    visits, subjects = jm.simulate(model(*reasons), values | {"b.baseline.rate": 0.1}, 3000, seed=1)
+    late = visits.assign(t=visits.t + 0.2 * (visits.t > 0))
+    joint = model(reasons[0].replace(window=0.3))
+    tables = jm.Fit.simulate(joint.at(values, late, subjects), end=end, seed=2)
+    known = read_study(joint, *tables).follow_up[0]
+    assert np.array_equal(known.cause == 0, tables[1].why == "a")
+    assert_share(known.cause[known.end == 6] == 0, 1 - np.exp(-0.3))
+    assert ((known.cause < 0) & (known.left < 6)).any() == (end is None)

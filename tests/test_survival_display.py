@@ -63,6 +63,12 @@ def test_delayed_entry_by_hand():
     assert nonparametric.at_risk(known, [0, 2, 4.5]).tolist() == [2, 3, 1]
 
 
+def test_leaving_at_the_very_start():
+    known = follow_up([0, 0, 1, 2], [0, -1, 0, -1])
+    assert_allclose(nonparametric.kaplan_meier(known)([0, 1]), [3 / 4, 3 / 8])
+    assert_allclose(nonparametric.reverse_kaplan_meier(known)([0, 1]), [2 / 3, 2 / 3])
+
+
 def test_the_plot_shows_the_curves_and_the_numbers_at_risk(fit):
     curves = fit.marginal_survival([0, 5, 10], by="drug")
     ax = jm.plots.survival(fit, curves, plug_in=True)

@@ -144,7 +144,7 @@ def _row(draws: "xr.DataArray") -> "pd.DataFrame":
     """A restricted mean or a median, with its horizon as the time."""
     from jm_bayes.posterior.summary import summarise
 
-    table = summarise(draws).assign(quantity=draws.name, time=draws.attrs["horizon"])
+    table = summarise(draws).assign(quantity=str(draws.name), time=draws.attrs["horizon"])
     if draws.name == "median_survival":
         # Where some draws do not reach it, it has quantiles but no mean.
         middle = draws.stack(sample=("chain", "draw")).to_numpy()

@@ -150,7 +150,7 @@ def _observed(
         seen = estimate(follow_up, start=start)(planned)
         ax.plot(planned, seen, "o", color=shade, markerfacecolor="white", zorder=3, clip_on=False)
         return
-    earliest = replace(follow_up, right=np.where(follow_up.cause >= 0, follow_up.left, np.inf))
+    earliest = replace(follow_up, right=np.nextafter(follow_up.left, follow_up.right))
     for known in (follow_up, earliest)[: 1 + (event.spec.after is not None)]:
         steps = estimate(known, start=start)
         times = np.concatenate([[start], steps.times[steps.times < end], [max(start, end)]])

@@ -121,7 +121,7 @@ def subject_hazards(
         ax.plot(times[followed], hazard[followed], color=colour(k), linewidth=1.4, label=label)
         ax.plot(end, hazard[times == end], "x" if came else "o", color=colour(k), mfc="white")
 
-    steady = set(hazard_columns(record.encoding, process)) <= set(study.subjects)
+    steady = set(hazard_columns(record, process)) <= set(study.subjects)
     if steady and not any(observed_links(record.encoding, process)):
         curves = marginal_survival(record, grid, event=event, draws=_DRAWS)
         each = curves.get("cause_hazard", curves["hazard"].expand_dims("event"))

@@ -1,6 +1,7 @@
 """A study's own censoring and visits, continued past the events that hid them."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ class Continuation:
         self._visits = _Visits(study)
         self.inspected: list[float] = []
         if (known := self._timed) is not None:
-            self._censoring = reverse_kaplan_meier(known)
+            self._censoring, self._last = _Law(reverse_kaplan_meier(known)), known.end.max()
             coarse = known.left < known.right
             causes = range(len(spec.processes[0]))
             self.inspected = [
@@ -60,37 +61,48 @@ class Continuation:
     def plan(self, subjects: NDArray, rng: np.random.Generator, end: float | None = None) -> Study:
         """A plan for the subjects at some positions. ``end`` takes the place of their censoring."""
         study, n = self._study.take(subjects), len(subjects)
-        ends, limit = np.full(n, np.inf if end is None else end), np.full(n, np.inf)
+        ends = np.full(n, np.inf if end is None else end)
         if self._timed is not None and end is None:
-            known, last = study.follow_up[0], self._timed.end.max()
-            later = _draw_beyond(self._censoring, np.nextafter(known.end, -np.inf), rng)
-            ends = np.where(known.cause >= 0, np.minimum(later, last), known.end)
-        stop, owner, time = ends, np.empty(0, np.int64), np.empty(0)
+            known = study.follow_up[0]
+            later = self._censoring.beyond(np.nextafter(known.end, -np.inf), rng)
+            ends = np.where(known.cause >= 0, np.minimum(later, self._last), known.end)
+        follow_up = list(follow_until(self._spec, self._planner.entry(subjects), ends))
+        kept = [own.time <= ends[own.subject] * (1 + 1e-9) for own in study.outcomes]
+        owner, time = np.empty(0, np.int64), np.empty(0)
         if self._schedule is not None:
-            known = study.follow_up[-1]
             if end is None:
-                withdrawal = _draw_beyond(self._withdrawal, _safe_until(known), rng)
-                withdrawal = np.where(self._withdrawn[subjects], known.left, withdrawal)
-                limit = np.minimum(known.limit, withdrawal)
-            stop = np.minimum(ends, limit)
-            owner, visit = np.nonzero(
-                (self._schedule > known.left[:, None]) & (self._schedule <= stop[:, None])
-            )
+                follow_up[-1] = self._own_limits(subjects, study.follow_up[-1], follow_up[-1], rng)
+            seen = study.follow_up[-1].left.copy()
+            # A late visit that falls past the end is made on time instead.
+            for own, rows in zip(study.outcomes, kept, strict=True):
+                np.minimum.at(seen, own.subject[~rows], np.nextafter(own.planned[~rows], -np.inf))
+            due = (self._schedule > seen[:, None]) & (self._schedule <= follow_up[-1].left[:, None])
+            owner, visit = np.nonzero(due)
             time = self._schedule[visit]
         elif self._timed is not None:
             owner, time = self._later_visits(subjects, study.follow_up[0], ends, rng)
         measured = self._visits.outcomes_at(time, rng)
         outcomes = tuple(
             _merged(
-                own.rows(own.time <= stop[own.subject] + self._visits.tolerance),
+                own.rows(kept[k]),
                 self._planner.visits(k, subjects, owner[measured[k]], time[measured[k]]),
             )
             for k, own in enumerate(study.outcomes)
         )
-        follow_up = follow_until(self._spec, self._planner.entry(subjects), ends, limit)
-        return replace(study, outcomes=outcomes, follow_up=follow_up)
+        return replace(study, outcomes=outcomes, follow_up=tuple(follow_up))
 
-    def _other_reasons(self, schedule: NDArray) -> tuple[NDArray, Steps]:
+    def _own_limits(
+        self, subjects: NDArray, known: FollowUp, open_ended: FollowUp, rng: np.random.Generator
+    ) -> FollowUp:
+        """Follow-up on the schedule, ended by its ``censor`` column or by withdrawal."""
+        assert self._schedule is not None
+        withdrawal = self._withdrawal.beyond(_safe_until(known), rng)
+        withdrawal = np.where(self._withdrawn[subjects], known.left, withdrawal)
+        limit = np.minimum(open_ended.limit, known.limit)
+        left = last_planned(self._schedule, np.minimum(limit, withdrawal))
+        return replace(open_ended, left=np.maximum(left, known.left), limit=limit)
+
+    def _other_reasons(self, schedule: NDArray) -> tuple[NDArray, "_Law"]:
         """Who left the schedule for a reason that is no event, and the law of when."""
         known = self._study.follow_up[-1]
         stop = known.limit
@@ -102,7 +114,7 @@ class Continuation:
         if all(event.status is None for event in self._spec.processes[-1]):
             withdrawn[:] = False
         time = np.where(withdrawn, known.left, _safe_until(known))
-        return withdrawn, _law(time, withdrawn)
+        return withdrawn, _Law.of(time, withdrawn)
 
     def _later_visits(
         self, subjects: NDArray, known: FollowUp, ends: NDArray, rng: np.random.Generator
@@ -121,7 +133,7 @@ class Continuation:
             gap, stratum = np.empty(len(who)), visits.stratum(last)
             for k in np.unique(stratum):
                 here = stratum == k
-                gap[here] = _draw_beyond(self._gaps[k], waited[here] + visits.tolerance, rng)
+                gap[here] = self._gaps[k].beyond(waited[here] + visits.tolerance, rng)
             last = visits.snap(last + gap)
             due = last <= ends[who]
             who, last, waited = who[due], last[due], np.zeros(due.sum())
@@ -160,13 +172,15 @@ class _Visits:
         )
         return np.where(np.abs(near - times) <= self.tolerance, near, times)
 
-    def gaps(self, until: NDArray) -> list[Steps]:
+    def gaps(self, until: NDArray) -> list["_Law"]:
         """The law of the wait for the next visit in each stratum. It may never end."""
         first = np.diff(self.subject, prepend=-1) > 0
         start = np.concatenate([np.where(first, self._origin, np.roll(self.time, 1)), self.last])
         wait = np.concatenate([self.time, until + 2 * self.tolerance]) - start
         ended, stratum = np.arange(len(start)) < len(self.time), self.stratum(start)
-        return [_law(wait[stratum == k], ended[stratum == k]) for k in range(len(self._cuts) + 1)]
+        return [
+            _Law.of(wait[stratum == k], ended[stratum == k]) for k in range(len(self._cuts) + 1)
+        ]
 
     def outcomes_at(self, times: NDArray, rng: np.random.Generator) -> NDArray:
         """Which outcomes (outcome, visit) are measured: those of a real visit at a like time."""
@@ -179,15 +193,24 @@ def _safe_until(known: FollowUp) -> NDArray:
     return np.where(known.cause >= 0, known.left, np.nextafter(known.left, -np.inf))
 
 
-def _law(time: NDArray, ended: NDArray) -> Steps:
-    never = np.full(len(time), np.inf)
-    return kaplan_meier(FollowUp(-never, time, np.where(ended, time, never), ended - 1, never))
+class _Law:
+    """A survival curve to draw from. What it leaves at its end is a time that never comes."""
 
+    def __init__(self, curve: Steps) -> None:
+        self._times = np.append(curve.times, np.inf)
+        self._rising = -np.append(curve.initial, curve.values)
 
-def _draw_beyond(law: Steps, times: NDArray, rng: np.random.Generator) -> NDArray:
-    """Draws from a survival curve, given that they exceed some times. Infinity if it never falls."""
-    level = law(times) * rng.random(len(times))
-    return np.append(law.times, np.inf)[np.searchsorted(-law.values, -level, side="right")]
+    @classmethod
+    def of(cls, time: NDArray, ended: NDArray) -> Self:
+        never = np.full(len(time), np.inf)
+        record = FollowUp(-never, time, np.where(ended, time, never), ended - 1, never)
+        return cls(kaplan_meier(record))
+
+    def beyond(self, times: NDArray, rng: np.random.Generator) -> NDArray:
+        """Draws, given that they exceed some finite times."""
+        level = self._rising[np.searchsorted(self._times, times, side="right")]
+        level *= rng.random(len(times))
+        return self._times[np.searchsorted(self._rising[1:], level, side="right")]
 
 
 def _merged(own: Measurements, added: Measurements) -> Measurements:

@@ -17,7 +17,6 @@ from jm_bayes.posterior.arms import Arms
 from jm_bayes.posterior.missed import Visits, draw_ended
 from jm_bayes.posterior.outcomes import frame_at
 from jm_bayes.results.record import Record
-from jm_bayes.tables import needs
 
 REFERENCE_BASED = ("jump_to_reference", "copy_reference", "copy_increments")
 ASSUMPTIONS = ("as_fitted", "missing_at_random", *REFERENCE_BASED)
@@ -44,14 +43,15 @@ class Imputer:
         """Completed values (imputation, time, subject), with NaN after a terminal event."""
         record, visits = self.record, self.visits
         when, who = np.nonzero(visits.imputed)
+        values = np.tile(visits.values, (imputations, 1, 1))
+        if not len(who):
+            return values
         outcome = record.encoding.outcomes[self.outcome]
-        columns = [record.spec.time, *needs.predictors(record.spec, outcome.spec)]
-        frame = frame_at(record, self.outcome, record.study, columns, who, visits.times[when])
+        frame = frame_at(record, self.outcome, record.study, who, visits.times[when])
         after = visits.after_dropout[when, who]
         switch = self._switch(frame, who, after) if self.assumption in REFERENCE_BASED else None
         shift = 0.0 if self.delta is None else self.delta[who] * after
 
-        values = np.tile(visits.values, (imputations, 1, 1))
         rows = np.arange(imputations) * len(record.flat_theta) // imputations
         size = max(1, _CHUNK // (visits.values.size * len(record.encoding.effects)))
         for first in range(0, imputations, size):

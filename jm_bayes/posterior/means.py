@@ -22,11 +22,16 @@ _CASES = 20_000  # covariate patterns times times, at once
 
 
 def mean_columns(record: Record, outcome: int) -> list[str]:
-    """The columns other than time that an outcome's mean reads."""
-    encoded = record.encoding.outcomes[outcome]
+    """The covariates of an outcome's mean. Time is none, nor is a visit's label."""
+    encoded, seen = record.encoding.outcomes[outcome], record.study.outcomes[outcome]
     offset = formulas.expression_columns(encoded.spec.offset or "0")
     names = dict.fromkeys([*encoded.fixed.columns, *encoded.random.columns, *offset])
-    return [name for name in names if name != record.spec.time]
+    return [
+        name
+        for name in names
+        if name in record.study.subjects
+        or (name != record.spec.time and seen.frame[name].groupby(seen.planned).nunique().max() > 1)
+    ]
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,8 @@ class Rows:
     ) -> Self:
         """Evaluate the formulas, which must be finite there."""
         encoded, shape = record.encoding.outcomes[outcome], (len(subjects), len(times))
-        columns = [record.spec.time, *mean_columns(record, outcome)]
         who, when = np.repeat(subjects, len(times)), np.tile(times, len(subjects))
-        frame = frame_at(record, outcome, study, columns, who, when)
+        frame = frame_at(record, outcome, study, who, when)
         fixed, random = encoded.fixed.evaluate(frame), encoded.random.evaluate(frame)
         offset = encoded.offset(frame)
         if (bad := ~np.isfinite(fixed.sum(axis=1) + random.sum(axis=1) + offset)).any():

@@ -55,8 +55,9 @@ def _table(follow_up: FollowUp, chosen: NDArray, start: float) -> tuple[NDArray,
     """The times at which the chosen leave, how many do, and how many could have."""
     entry, end = follow_up.entry, follow_up.end
     times, counts = np.unique(end[chosen & (end >= start)], return_counts=True)
-    # Someone who enters at a time was not at risk of it, unless they also leave then.
-    exposed = np.sort(np.where(end > entry, entry, np.nextafter(entry, -np.inf)))
+    # Someone who enters at a time was not at risk of it, unless it is the first or they leave then.
+    at_once = (end == entry) | (entry == entry.min(initial=np.inf))
+    exposed = np.sort(np.where(at_once, np.nextafter(entry, -np.inf), entry))
     risk = np.searchsorted(exposed, times) - np.searchsorted(np.sort(end), times)
     keep = (times > start) | (start <= entry.min(initial=np.inf))
     return times[keep], counts[keep], risk[keep]

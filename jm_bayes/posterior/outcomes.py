@@ -1,7 +1,5 @@
 """An outcome at chosen times: which outcome, which times, and its columns there."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from jm_bayes.errors import InputError, first_few, suggest
 from jm_bayes.posterior.population import as_times, warn_beyond
 from jm_bayes.results.record import Record
+from jm_bayes.simulation.plan import Planner
 from jm_bayes.tables.study import Study
 
 _MOST_VISITS = 20
@@ -55,19 +54,11 @@ def outcome_times(record: Record, outcome: int, times: ArrayLike | None) -> NDAr
 
 
 def frame_at(
-    record: Record,
-    outcome: int,
-    study: Study,
-    columns: Iterable[str],
-    subjects: NDArray,
-    times: NDArray,
+    record: Record, outcome: int, study: Study, subjects: NDArray, times: NDArray
 ) -> pd.DataFrame:
-    """Columns with a row for each of some subjects, who may repeat, each at its own time."""
-    trajectory = record.encoding.trajectory(outcome, study, subjects)
-    try:
-        return trajectory.frame(columns, times[None], inclusive=True)
-    except InputError as error:
-        raise InputError(f"{str(error)[0].upper()}{str(error)[1:]}") from None
+    """The outcome's columns with a row for each of some subjects, each at its own time."""
+    planner = Planner(record.spec, study)
+    return planner.visits(outcome, subjects, np.arange(len(subjects)), times).frame
 
 
 def require_terminal(record: Record) -> None:

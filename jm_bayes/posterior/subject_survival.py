@@ -71,7 +71,7 @@ def subject_survival(
     hazard[:, times < follow_up.entry[:, None]] = 0.0
     if any(item.baseline.singular for item in events):
         hazard[:, (times == 0) & (follow_up.entry[:, None] == 0)] = np.nan
-    changing = set(hazard_columns(encoding, process)) - set(study.subjects)
+    changing = set(hazard_columns(record, process)) - set(study.subjects)
     if changing or any(observed_links(encoding, process)):
         unknown = times > follow_up.end[:, None]
         cumulative[:, unknown] = hazard[:, unknown] = np.nan

@@ -53,7 +53,7 @@ def time_grid(hazards: Hazards, start: float, times: NDArray, parts: int) -> NDA
     scale = min(last - start, follow_up_span(hazards))
     warped = np.arcsinh((edges - start) / scale)
     counts = np.ceil(np.diff(warped) * parts).astype(int)
-    inner = [np.linspace(*warped[k : k + 2], count + 1)[1:-1] for k, count in enumerate(counts)]
+    inner = [np.linspace(warped[k], warped[k + 1], n + 1)[1:-1] for k, n in enumerate(counts)]
     return np.union1d(edges, start + scale * np.sinh(np.concatenate(inner)))
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jm_bayes.design.encoding import Encoding
 from jm_bayes.design.event import EventEncoding
 from jm_bayes.errors import InputError
 from jm_bayes.likelihood.hazards import Hazards
@@ -82,13 +81,12 @@ class Question:
         check_seed(seed)
         events = choose_events(record.encoding, event)
         process = events[0].process
-        columns = hazard_columns(record.encoding, process)
+        columns = hazard_columns(record, process)
         population = Population.of(record.study, by, at, columns)
         visits = _visit_times(record, process, over, visit_times)
         rows = record.thin(_SIMULATED_DRAWS if visits is not None and draws is None else draws)
         start = _start(record.study.follow_up[process].entry, start)
-        labels = set() if visits is None else _visit_labels(record)
-        patterns = population.patterns(name for name in columns if name not in labels)
+        patterns = population.patterns(columns)
         held = ", ".join(f"{name} = {value}" for name, value in (at or {}).items())
         return cls(record, events, population, patterns, over, start, rows, visits, int(seed), held)
 
@@ -169,25 +167,19 @@ def draw_coords(rows: NDArray) -> dict[str, NDArray]:
     return {"chain": np.arange(len(rows)), "draw": rows[0]}
 
 
-def hazard_columns(encoding: Encoding, process: int) -> list[str]:
+def hazard_columns(record: Record, process: int) -> list[str]:
     """The covariates on which a group of competing events depends, through its links too."""
-    spec = encoding.spec
+    spec, study = record.spec, record.study
     own = spec.model_copy(update={"events": spec.processes[process]})
     names = needs.hazards(own) + needs.groups(own)
     names += [name for outcome in spec.outcomes for name in needs.linked(own, outcome)]
-    for link, _ in observed_links(encoding, process):
-        names += needs.predictors(spec, spec.outcomes[link.outcome])
+    for link, _ in observed_links(record.encoding, process):
+        seen = study.outcomes[link.outcome]
+        # A column that the planned time settles, such as a visit's label, is no covariate.
+        values = seen.frame.groupby(seen.planned).nunique().max()
+        read = needs.predictors(spec, spec.outcomes[link.outcome])
+        names += [name for name in read if name in study.subjects or values[name] > 1]
     return list(dict.fromkeys(names))
-
-
-def _visit_labels(record: Record) -> set[str]:
-    """The columns that only label the planned times. Simulated visits fill them in."""
-    labels = set()
-    for seen in record.study.outcomes:
-        varying = [name for name in seen.frame if name not in record.study.subjects]
-        values = seen.frame[varying].groupby(seen.planned).nunique().max()
-        labels |= set(values.index[values == 1])
-    return labels - {*record.spec.steps, *needs.hazards(record.spec)}
 
 
 def _start(entry: NDArray, start: float | None) -> float:
@@ -238,6 +230,6 @@ def default_times(record: Record, event: str | None, start: float | None, count:
     begin, end = first.edges[0] if start is None else start, first.edges[-1]
     if begin >= end:
         raise InputError(f"Follow-up ends at {end:g}, so there are no default times. Give some.")
-    times = MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(begin, end)
-    times = np.array([float(f"{time:.12g}") for time in times])
+    ticks = MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(begin, end)
+    times = np.array([float(f"{time:.12g}") for time in ticks])
     return times[(times > begin) & (times <= end)]

@@ -104,7 +104,11 @@ def over_simulated(
             hazard = np.minimum(steps[:, :, cells], 1e200) / widths
             means = np.vstack([survival.mean(axis=-1)[None], (hazard * survival).mean(axis=-1)])
             real = repeat < repeats
-            np.add.at(sums[:-1, :, group], (slice(None), draw[real]), means[:, real] / repeats)
+            np.add.at(
+                sums[:-1, :, group].swapaxes(0, 1),
+                draw[real],
+                means[:, real].swapaxes(0, 1) / repeats,
+            )
             sums[-1, draw[~real], group] = means[0, ~real]
     sums[[0, -1], ..., : np.searchsorted(times, start, side="right")] = 1.0
     return Curves(sums[0], sums[1:-1], sums[-1] if plug_in else None)

@@ -17,7 +17,7 @@ from jm_bayes.spec import Event, Spec
 from jm_bayes.spec import formula as formulas
 from jm_bayes.tables import needs
 from jm_bayes.tables.dropout import planned_times
-from jm_bayes.tables.study import FollowUp, Measurements, Study
+from jm_bayes.tables.study import FollowUp, Measurements, Study, rows_of
 
 MOST_VISITS = 50_000_000
 
@@ -67,7 +67,8 @@ class Planner:
         """The plan in which the subjects at some positions attend from their entry to ``end``."""
         check_visits(len(subjects) * len(visit_times))
         end, entry = np.broadcast_to(np.asarray(end, float), len(subjects)), self.entry(subjects)
-        first = np.where(entry > 0, entry, -np.inf)
+        # Dropout on a schedule starts at its first visit, whatever the entry for timed events.
+        first = np.where((entry > 0) & (scheduled(self.spec) is None), entry, -np.inf)
         owner, visit = np.nonzero((visit_times >= first[:, None]) & (visit_times <= end[:, None]))
         outcomes = tuple(
             self.visits(k, subjects, owner, visit_times[visit])
@@ -89,7 +90,7 @@ class Planner:
         event = scheduled(self.spec)
         planned = time if event is None else planned_times(event, time)
         columns = {self.spec.time: time} | {
-            name: self._column(outcome, name, subjects[owner], time, planned)
+            name: self._column(outcome, name, subjects, owner, time, planned)
             for name in needs.predictors(self.spec, self.spec.outcomes[outcome])
         }
         levels = self.study.outcomes[outcome].levels
@@ -98,14 +99,21 @@ class Planner:
         )
 
     def _column(
-        self, outcome: int, name: str, who: NDArray, time: NDArray, planned: NDArray
+        self,
+        outcome: int,
+        name: str,
+        subjects: NDArray,
+        owner: NDArray,
+        time: NDArray,
+        planned: NDArray,
     ) -> NDArray | pd.Categorical:
         if name in self.study.subjects:
-            return gather(self.study.subjects[name], who)
+            return gather(self.study.subjects[name].iloc[subjects], owner)
+        if (settled := self._of_time[outcome].get(name)) is not None:
+            rows = settled.index.get_indexer(pd.Index(planned))
+            if (rows >= 0).all():
+                return gather(settled, rows)
         spec, seen = self.spec.outcomes[outcome], self.study.outcomes[outcome]
-        if name in self._of_time[outcome] and np.isin(planned, seen.planned).all():
-            times, rows = np.unique(seen.planned, return_index=True)
-            return gather(seen.frame[name], rows[np.searchsorted(times, planned)])
         in_mean = formulas.columns(spec.fixed) + formulas.columns(self.spec.random(spec))
         if name in in_mean and name not in self.spec.steps:
             raise InputError(
@@ -113,20 +121,23 @@ class Planner:
                 f"not happen. Write it in the formula as a function of {self.spec.time!r}, or list "
                 "it in 'steps' if it holds its value from one visit to the next."
             )
-        if len(unseen := who[~np.isin(who, seen.subject)]):
+        own, whose = rows_of(seen.subject, subjects)
+        if len(unseen := owner[~np.isin(owner, whose)]):
             raise InputError(
                 f"The column {name!r} is unknown for subjects with no visits: "
-                f"{first_few(self.study.ids[unseen])}."
+                f"{first_few(self.study.ids[subjects[unseen]])}."
             )
-        rows, _ = latest(seen.subject, seen.time, who, time, inclusive=True)
-        return gather(seen.frame[name], rows)
+        rows, _ = latest(whose, seen.time[own], owner, time, inclusive=True)
+        return gather(seen.frame[name].iloc[own], rows)
 
     @cached_property
-    def _of_time(self) -> list[set[str]]:
+    def _of_time(self) -> list[dict[str, pd.Series]]:
         """For each outcome, the columns that the planned time settles, such as a visit's label."""
         found = []
         for seen in self.study.outcomes:
-            varying = [name for name in seen.frame if name not in self.study.subjects]
-            counts = seen.frame[varying].groupby(seen.planned).nunique()
-            found.append({name for name in varying if (counts[name] == 1).all()})
+            varying = seen.frame.drop(
+                columns=[self.spec.time, *self.study.subjects], errors="ignore"
+            )
+            by_time = {name: varying[name].groupby(seen.planned) for name in varying.columns}
+            found.append({name: g.first() for name, g in by_time.items() if g.nunique().max() == 1})
         return found

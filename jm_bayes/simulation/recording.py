@@ -1,4 +1,4 @@
-"""What a study records of events whose true times are known. Arrays may have a first axis of draws."""
+"""What a study records of events, from their true times shaped (draw, subject)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,7 +36,7 @@ def record_dropout(
     """Dropout, as it would be derived from the attended visits."""
     planned = plan.follow_up[-1]
     due = np.append(schedule, np.inf)[np.searchsorted(schedule, time)]
-    gone, stop = np.isfinite(time), np.minimum(np.nextafter(time, -np.inf), planned.left)
+    gone, stop = due <= planned.left, np.minimum(np.nextafter(time, -np.inf), planned.left)
     if timed is not None:
         gone &= timed.right > due
         stop = np.minimum(stop, timed.left)

@@ -70,7 +70,7 @@ def response_column(
         FAMILIES[outcome.family],
         formulas.evaluate(
             outcome.response,
-            {**dict(known.items()), name: cells},  # type: ignore[dict-item]
+            {**dict(known.items()), name: cells},
         ),
     )
     close = 0.0 if family.discrete else 1e-9 * (np.abs(values) + np.abs(values).mean())

@@ -21,7 +21,6 @@ from jm_bayes.spec.syntax import Call, parse, walk, write
 from jm_bayes.tables import Source, needs
 from jm_bayes.tables.column import spell
 from jm_bayes.tables.covariates import frame_of
-from jm_bayes.tables.dropout import planned_times
 from jm_bayes.tables.ids import MAX_SUBJECTS, read_ids
 from jm_bayes.tables.joined import select
 from jm_bayes.tables.study import Measurements, Study
@@ -42,7 +41,7 @@ def stated_visits(spec: Spec, visit_times: NDArray | None) -> NDArray:
         raise InputError(f"No wide column holds a visit at {first_few(map(spell, extra))}.")
     if event is not None:
         later = np.array(event.schedule)[int(event.schedule[0] == 0) :]  # type: ignore[index]
-        if len(lacking := np.setdiff1d(later, planned_times(event, visit_times))):
+        if len(lacking := np.setdiff1d(later, visit_times)):
             raise InputError(
                 f"'visit_times' lacks the planned visits at {first_few(map(spell, lacking))}, "
                 "so dropout could not be read from the visits."
@@ -100,7 +99,7 @@ def stated_plan(
 
 def _open(spec: Spec, subjects: int | Source, end: float | str) -> Table:
     names = [*needs.of_subjects(spec), *([end] if isinstance(end, str) else [])]
-    if np.ndim(subjects) == 0 and not isinstance(subjects, str) and not hasattr(subjects, "open"):
+    if isinstance(subjects, int | float | np.number):
         n = read_count(subjects, "subjects", 1, MAX_SUBJECTS)
         wanted = [*needs.covariates(spec), *spec.keep, *(e.entry for e in spec.events if e.entry)]
         if wanted := wanted + ([end] if isinstance(end, str) else []):
@@ -108,7 +107,7 @@ def _open(spec: Spec, subjects: int | Source, end: float | str) -> Table:
                 f"Give a table of subjects with {first_few(map(repr, wanted), 12)}, not a count."
             )
         subjects = pd.DataFrame({spec.subject: np.arange(1, n + 1)})
-    table = Table.open(subjects, "subjects table", spec.subject, names, names)  # type: ignore[arg-type]
+    table = Table.open(subjects, "subjects table", spec.subject, names, names)
     where = {name: values for name, values in (spec.where or {}).items() if name in table}
     table = table.take(select(table, where, required=True) & ~table.blank())
     if not len(table):
@@ -170,7 +169,7 @@ def _encode(spec: Spec, plan: Study) -> Encoding:
             path = encoding.trajectory(
                 link.outcome, made_up, everyone, planned=bool(event.schedule)
             )
-            if (link.rows(path, start).constant == path.typical.recorded_mean).any():
+            if np.any(link.rows(path, start).constant == path.typical.recorded_mean):
                 raise InputError(
                     f"Until there is a value, the link {link.label} uses the mean of the data. "
                     f"Plan a visit at the start of risk, and use no lag. {_FROM_A_FIT}"

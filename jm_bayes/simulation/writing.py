@@ -36,7 +36,8 @@ def _long(spec: Spec, study: Study) -> pd.DataFrame:
         groups.setdefault(repr(outcome.where), []).append((outcome, visits))
     tables = []
     for group in groups.values():
-        covariates, responses = pd.DataFrame(), {}
+        covariates = pd.DataFrame()
+        responses: dict[str, pd.Series] = {}
         for outcome, visits in group:
             keys = pd.DataFrame({"subject": visits.subject, "time": visits.time})
             keys["repeat"] = keys.groupby(_KEYS[:2]).cumcount()
@@ -109,9 +110,9 @@ def _subjects(spec: Spec, study: Study) -> pd.DataFrame:
 
 def _status(name: str, users: Sequence[tuple[Event, NDArray]], owner: NDArray) -> pd.Series:
     """An event's codes take turns, since the model does not tell them apart."""
-    if (sum(happened.astype(int) for _, happened in users) > 1).any():  # type: ignore[attr-defined]
+    if np.sum([happened for _, happened in users], axis=0).max() > 1:
         raise InputError(
-            f"A simulated subject drops out and later has a timed event, and the one column "
+            "A simulated subject drops out and later has a timed event, and the one column "
             f"{name!r} cannot say both. Give the reason for dropout a 'status' of its own."
         )
     codes = [event.codes or (1,) for event, _ in users]

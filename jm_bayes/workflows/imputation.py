@@ -1,6 +1,5 @@
 """Multiple imputation and its analyses. Most assumptions first refit with the link off."""
 
-import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from jm_bayes.posterior.outcomes import (
 )
 from jm_bayes.posterior.population import check_size
 from jm_bayes.results.record import Record
+from jm_bayes.simulation.arguments import generator, read_count
 from jm_bayes.spec import formula as formulas
 from jm_bayes.spec.base import choose
 from jm_bayes.workflows import variants
@@ -259,12 +259,9 @@ def _imputers(
 
 
 def _check_count(record: Record, imputations: int, numbers_each: int, least: int) -> None:
-    if not isinstance(imputations, int | np.integer) or imputations < least:
-        raise InputError(f"'imputations' must be a whole number from {least}, not {imputations!r}.")
-    check_size(float(imputations) * len(record.study) * numbers_each, "Use fewer 'imputations'.")
+    count = read_count(imputations, "imputations", least)
+    check_size(float(count) * len(record.study) * numbers_each, "Use fewer 'imputations'.")
 
 
 def _seed(seed: int | None) -> int:
-    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
-        raise InputError(f"'seed' must be a whole number that is not negative, not {seed!r}.")
-    return secrets.randbelow(2**31) if seed is None else seed
+    return int(generator(seed).integers(2**63))

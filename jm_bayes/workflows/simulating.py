@@ -127,8 +127,8 @@ def simulate_fit(
 
 
 def _read_end(end: object) -> float:
-    if not isinstance(end, int | float | np.number) or not 0 < end < np.inf:  # type: ignore[operator]
+    if not isinstance(end, int | float | np.number) or not 0 < end < np.inf:
         raise InputError(
-            f"'end' must be a positive, finite time, not {end!r}: a subject may never have an event."
+            f"'end' must be a finite time after 0, not {end!r}: a subject may never have an event."
         )
     return float(end)

@@ -25,6 +25,7 @@ from jm_bayes.simulation.arguments import generator, read_count, read_times
 LEVEL = 0.05
 # Added to the statistics' correlations, so that a smooth misfit counts for more than a jagged one.
 _RIDGE = 0.3
+_FOR_THIRDS = 20_000  # the most subjects from whom the bounds of the thirds are learnt
 _WORDS = {
     "dropout": (
         "{event} over time",
@@ -71,7 +72,7 @@ class DropoutCheck(Check):
         for row in self.summary.to_dict("records"):
             name, advice = _WORDS[row["comparison"]]
             status, verdict = ("warning", advice) if row["fires"] else ("ok", "")
-            rows.append((name.format_map(row), status, row["adjusted"], verdict))  # type: ignore[arg-type]
+            rows.append((name.format_map(row), status, row["adjusted"], verdict))
         return pd.DataFrame(rows, columns=["check", "status", "p_value", "verdict"])
 
     def reading(self) -> Reading:
@@ -81,7 +82,9 @@ class DropoutCheck(Check):
             [words[["check", "status"]], self.summary[["p_value", "adjusted"]].map(_figures)],
             axis=1,
         )
-        advice = [f"For {row.check}: {row.verdict}" for row in words.itertuples() if row.verdict]
+        advice = [
+            f"For {name}: {text}" for name, text in words[["check", "verdict"]].values if text
+        ]
         verdict = f"The study is {'un' * self.fires}like its replicates (p = {self.p_value:.2g})."
         caveat = "No check of fit can show that data are missing at random."
         return Reading("Dropout check", shown, [verdict, *(advice or [caveat])])
@@ -132,7 +135,8 @@ def check_dropout(
     count, rng = read_count(replicates, "replicates", 100, MOST_REPLICATES), generator(seed)
     population = Population.of(study, arm(record) if by is None else None if by is False else by)
     tables = incidences(spec, study, None if times is None else _period_ends(record, times))
-    observed, outcomes = as_replicate(spec, study), range(len(spec.outcomes))
+    sample = study.take(np.arange(0, len(study), 1 + len(study) // _FOR_THIRDS))
+    observed, outcomes = as_replicate(spec, sample), range(len(spec.outcomes))
     tallies = [
         *tables,
         *(Remaining.of(spec, study, k, spread=False) for k in outcomes),

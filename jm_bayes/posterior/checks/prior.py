@@ -36,7 +36,7 @@ class PriorCheck(Check):
         """What the printed check says: each statistic at its first, middle and last time."""
         table = self.table
         rows = table.to_dict("records")
-        names = pd.Series([_NAMES[row["comparison"]].format_map(row) for row in rows])  # type: ignore[arg-type]
+        names = pd.Series([_NAMES[row["comparison"]].format_map(row) for row in rows])
         place, size = names.groupby(names).cumcount(), names.map(names.value_counts())
         shown = table[["time", "observed", "replicated", "lower", "upper"]].copy()
         shown.insert(0, "statistic", names)

@@ -17,8 +17,15 @@ from jm_bayes.design.design import Design
 from jm_bayes.design.encoding import Encoding
 from jm_bayes.likelihood.chunks import pieces
 from jm_bayes.likelihood.hazards import Hazards
-from jm_bayes.likelihood.rules import LEVELS, Rule, normal_rule
-from jm_bayes.posterior.prediction.effects import Folding, Points, gridded, over_effects, scattered
+from jm_bayes.likelihood.rules import LEVELS, Rule, is_spherical, normal_rule
+from jm_bayes.posterior.prediction.effects import (
+    Folding,
+    Points,
+    gridded,
+    over_effects,
+    scattered,
+    turned,
+)
 from jm_bayes.posterior.prediction.unseen import Factors, Unseen
 from jm_bayes.tables import Study
 
@@ -29,8 +36,9 @@ _HALVINGS = 8
 # A rule is used if its points hold this many numbers, and may confirm others if it has this many
 # points.
 _LARGEST_USED, _LARGEST_TRIED = 1600, 2500
-# Scattered points: for each draw, and the least in all without and with simulated measurements.
-_SCATTERED, _LEAST, _LEAST_SIMULATED = 256, 2**15, 2**17
+# Points that differ between draws. With few draws each gets several sets, to make up a total.
+_TURNED, _SCATTERED = -2, -1
+_SET_SIZE, _SETS, _SIMULATED_SETS = 256, 128, 512
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class Forecast:
     unseen: Unseen | None
     seed: int
     cores: int | None
+    _sets: dict[int, Points] = field(default_factory=dict)
 
     def blocks(self, history: Study) -> Iterator[tuple[NDArray, NDArray]]:
         """Some subjects' positions, and their incidences (draw, subject, time, cause)."""
@@ -64,12 +73,19 @@ class Forecast:
         rules = (normal_rule(q, level, heavy) for level in range(LEVELS))
         return list(takewhile(lambda rule: len(rule.points) <= _LARGEST_TRIED, rules))
 
-    @cached_property
-    def scatter(self) -> Points:
-        """Points for subjects whom no small rule serves. Few draws get several sets each."""
-        least, draws = _LEAST_SIMULATED if self.unseen else _LEAST, len(self.theta)
-        sets = max(1, round(least / (_SCATTERED * draws)))
-        return scattered(len(self.encoding.effects), _SCATTERED, sets * draws, self.seed)
+    def points(self, choice: int) -> Points:
+        """The points of a level, or of ``_TURNED`` or ``_SCATTERED``."""
+        draws = len(self.theta)
+        if choice >= 0:
+            return gridded(self.rules[choice], draws)
+        if choice not in self._sets:
+            count = draws * max(1, round((_SIMULATED_SETS if self.unseen else _SETS) / draws))
+            self._sets[choice] = (
+                turned(self.rules[1], count)
+                if choice == _TURNED
+                else scattered(len(self.encoding.effects), _SET_SIZE, count, self.seed)
+            )
+        return self._sets[choice]
 
     def cuts(self, halvings: int) -> NDArray:
         """The ends of the steps, from the landmark on."""
@@ -93,32 +109,45 @@ class _Block:
     _steps: dict[int, list[list[Design]]] = field(default_factory=dict)
 
     def incidence(self) -> NDArray:
-        forecast, n = self.forecast, len(self.study)
-        theta, rules = forecast.theta, forecast.rules
-        probes = theta[np.unique(np.linspace(0, len(theta) - 1, _PROBES).astype(int))]
-
-        def probe(subjects: NDArray, level: int, halvings: int) -> NDArray:
-            return self._average(
-                probes, subjects, gridded(rules[level], len(probes)), halvings, None
-            )
-
-        halvings, levels = np.zeros(n, np.int64), np.full(n, len(rules))
+        forecast, theta, n = self.forecast, self.forecast.theta, len(self.study)
+        halvings, choices = np.zeros(n, np.int64), np.full(n, _SCATTERED)
         if forecast.causes > 1:
-            halvings = _settle(
-                lambda who, rung: probe(who, min(1, len(rules) - 1), rung), n, _HALVINGS, 1
-            )
+            points = gridded(forecast.rules[:2][-1], _PROBES)
+            halvings = _settle(lambda who, rung: self._probe(who, points, rung), n, _HALVINGS, 1)
         if forecast.unseen is None:
-            levels = _settle(lambda who, rung: probe(who, rung, 0), n, len(rules), 2)
-            levels[levels >= sum(rule.points.size <= _LARGEST_USED for rule in rules)] = len(rules)
+            choices = self._choose_points()
 
         result = np.empty((len(theta), n, len(forecast.times), forecast.causes))
-        for level, halved in np.unique([levels, halvings], axis=1).T.tolist():
-            who = np.flatnonzero((levels == level) & (halvings == halved))
-            points = forecast.scatter if level == len(rules) else gridded(rules[level], len(theta))
+        for choice, halved in np.unique([choices, halvings], axis=1).T.tolist():
+            who = np.flatnonzero((choices == choice) & (halvings == halved))
+            points = forecast.points(choice)
             sets = len(points.standard) // len(theta)
             values = self._average(np.tile(theta, (sets, 1)), who, points, halved, forecast.unseen)
             result[:, who] = values.reshape(sets, len(theta), *values.shape[1:]).mean(axis=0)
         return result
+
+    def _choose_points(self) -> NDArray:
+        """A rule that is right for each draw; failing that, points that are right on average."""
+        rules = self.forecast.rules
+        choices = _settle(
+            lambda who, rung: self._probe(who, gridded(rules[rung], _PROBES), 0),
+            len(self.study),
+            len(rules),
+            2,
+        )
+        hard = np.flatnonzero(choices >= sum(rule.points.size <= _LARGEST_USED for rule in rules))
+        choices[hard] = _SCATTERED
+        if len(hard) and len(rules) > 2 and is_spherical(self._design.n_effects):
+            coarse, fine = (self._probe(hard, turned(rule, 4 * _PROBES), 0) for rule in rules[1:3])
+            bias = np.abs((coarse - fine).mean(axis=0)).max(axis=(1, 2))
+            choices[hard[bias < 2 * TOLERANCE]] = _TURNED
+        return choices
+
+    def _probe(self, who: NDArray, points: Points, halvings: int) -> NDArray:
+        """The incidences at a few evenly spaced draws, with no simulated measurements."""
+        theta = self.forecast.theta
+        rows = np.linspace(0, len(theta) - 1, len(points.standard)).astype(int)
+        return self._average(theta[rows], who, points, halvings, None)
 
     @cached_property
     def _design(self) -> Design:

@@ -15,7 +15,7 @@ from jm_bayes.design.design import Design, Part
 from jm_bayes.errors import InputError
 from jm_bayes.likelihood.chunks import pieces, threaded
 from jm_bayes.likelihood.conditional import conditional
-from jm_bayes.likelihood.rules import Rule
+from jm_bayes.likelihood.rules import Rule, rotations
 from jm_bayes.likelihood.subject import subject_logp
 
 _POINTS_AT_ONCE = 2048  # for each of _WIDTH subjects, over a chunk of draws
@@ -38,6 +38,12 @@ def gridded(rule: Rule, draws: int) -> Points:
     points, log_weights = rule
     arrays = points, log_weights + (points**2).sum(axis=1) / 2
     return Points(*(np.broadcast_to(array, (draws, *array.shape)) for array in arrays))
+
+
+def turned(rule: Rule, draws: int) -> Points:
+    """A spherical rule, turned another way for each draw so that the errors cancel."""
+    standard, log_volume = gridded(rule, draws)
+    return Points(standard @ rotations(standard.shape[2], draws), log_volume)
 
 
 def scattered(q: int, count: int, draws: int, seed: int) -> Points:

@@ -59,8 +59,8 @@ def predict_survival(
     draws
         About how many of the fit's draws to use. ``None`` is all.
     seed
-        For simulated measurements, and for the points that replace quadrature when there are
-        many effects.
+        For simulated measurements, and for the points that replace quadrature where it does
+        not settle.
     cores
         The default is all of them.
 

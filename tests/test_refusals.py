@@ -1,0 +1,130 @@
+"""Models and data that cannot be fitted are refused with their cause, or fitted with a warning."""
+
+import numpy as np
+import pytest
+from trials import QUICK, model, trial
+
+import jm_bayes as jm
+
+VISITS, SUBJECTS = trial()
+NORMAL = {"dist": "normal", "mu": 0, "sigma": 1}
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (
+            lambda: jm.Outcome("y ~ t", famly="poisson"),
+            "Unknown key 'famly'. Did you mean 'family'",
+        ),
+        (lambda: jm.Outcome("y ~ t", family="poison"), "Did you mean 'poisson'"),
+        (lambda: jm.Outcome("y ~ t", offset="log(d)"), "gaussian family has no 'offset'"),
+        (lambda: jm.Outcome("y ~ t", family="binomial"), "needs 'trials'"),
+        (lambda: jm.Outcome("y ~ t", family="censored_gaussian"), "needs a detection limit"),
+        (lambda: jm.Outcome("y ~ __import__('os')"), "__import__"),
+        (lambda: jm.Event(status="died"), "either 'time' or 'schedule'"),
+        (lambda: jm.Event(time="end"), "needs a 'status'"),
+        (lambda: jm.Event(schedule=[0, 2, 1]), "rising times"),
+        (lambda: jm.Event(schedule=[0, 1], entry="a"), "'entry' has no meaning"),
+        (lambda: model(window=1), "'window' has no meaning"),
+        (lambda: model(baseline="constant", knots=3), "'knots' has no meaning"),
+        (lambda: model(links=["shared_slop"]), "Did you mean 'shared_slope'"),
+        (lambda: model(links=[{"kind": "value", "outcome": "z"}]), "unknown outcome 'z'"),
+        (lambda: jm.Link("shared_intercept", lag=1), "has no 'lag'"),
+        (lambda: jm.Prior("normal", sigma=1), "takes mu, sigma"),
+        (
+            lambda: jm.JointModel(subject="id", outcomes=[{"formula": "y ~ t"}]),
+            "'time' is required",
+        ),
+        (lambda: model(name="y"), "2 submodels are named 'y'"),
+        (lambda: model().fit(VISITS, SUBJECTS, method="ml", chains=2), "only to method 'nuts'"),
+        (lambda: model().fit(VISITS, SUBJECTS, draws=0), "draws"),
+        (lambda: model(priors={"y.fixed": NORMAL}).fit(VISITS, SUBJECTS, method="ml"), "no priors"),
+    ],
+)
+def test_a_faulty_specification(make, message):
+    with pytest.raises(jm.InputError, match=message):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("joint", "message"),
+    [
+        (model("y ~ t + I(2 * t)"), r"'I\(2 \* t\)' is collinear with 't'"),
+        (model(formula="y ~ log(t)"), r"'log\(t\)' is not finite for subjects 0, 1, 2"),
+        (model(strata="arm"), r"'arm\[control\]' is collinear"),
+        (model(random="1", links=["shared_slope"]), "exactly one random effect on time"),
+        (model(random="0 + t", links=["shared_intercept"]), "effect that the model lacks"),
+        (model(random="1", links=["slope"]), "effect that the model lacks"),
+        (model(links=["shared_intercept", "shared_slope", "shared_trajectory"]), "collinear"),
+        (model("y ~ factor(t)", links=["value"]), "'t' is a factor"),
+        (model("y ~ root", random="1", links=["value"]), "'root' varies within subjects"),
+        (model(random="sqrt(t)", links=["slope"]), "time zero"),
+        (model(knots=[1, 50]), "must lie inside follow-up"),
+        (model(priors={"y.fixd.t": NORMAL}), "Did you mean 'y.fixed.t'"),
+        (model(priors={"y.residual.sd": NORMAL}), "is positive"),
+        (model(priors={"y.random_corr": NORMAL}), "an lkj"),
+        (
+            model(links=[jm.Link("value", fixed=1)], priors={"event.association": NORMAL}),
+            "no effect",
+        ),
+        (model(random="factor(id)"), "limit is 30|factor|'id'"),
+    ],
+)
+def test_a_model_that_the_data_cannot_support(joint, message):
+    with pytest.raises(jm.InputError, match=message):
+        joint.prior_summary(VISITS.assign(root=np.sqrt(VISITS["t"])), SUBJECTS)
+
+
+@pytest.mark.parametrize(
+    ("visits", "message"),
+    [
+        (VISITS.groupby("id").tail(1), "one value a subject"),
+        (VISITS.assign(y=np.sin(VISITS["id"])), "never changes within a subject"),
+        (VISITS.assign(y=1.0), "constant|same"),
+    ],
+)
+def test_an_outcome_without_repeated_information(visits, message):
+    with pytest.raises(jm.InputError, match=message):
+        model().fit(visits, SUBJECTS)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y.fixed.tt": 1}, "Did you mean 'y.fixed.t'"),
+        ({"y.residual.sd": -1}, "must be positive"),
+        ({"y.random_corr.Intercept, t": 1.5}, "not positive definite"),
+        ({"y.fixed.t": None}, "have no value: y.fixed.t"),
+    ],
+)
+def test_given_parameters_are_checked(change, message):
+    joint = model()
+    table = joint.prior_summary(VISITS, SUBJECTS)
+    values = dict.fromkeys(table["submodel"] + "." + table["block"] + "." + table["term"], 0.5)
+    with pytest.raises(jm.InputError, match=message):
+        joint.at({k: v for k, v in (values | change).items() if v is not None}, VISITS, SUBJECTS)
+
+
+@pytest.mark.filterwarnings("ignore::jm_bayes.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "tables",
+    [
+        trial(5, seed=3),
+        (VISITS, SUBJECTS.assign(died=SUBJECTS["id"] == SUBJECTS["died"].idxmax())),
+        (VISITS, SUBJECTS.assign(died=SUBJECTS["died"] * (SUBJECTS["arm"] == "active"))),
+    ],
+    ids=["five subjects", "one event", "an arm with no events"],
+)
+def test_little_information_gives_a_wide_interval(tables):
+    row = model().fit(*tables, **QUICK).summary().query("block == 'hazard'").iloc[0]
+    assert row["upper"] - row["lower"] > 5
+
+
+@pytest.mark.filterwarnings("ignore::jm_bayes.ConvergenceWarning")
+def test_an_age_scale_with_entry_gives_the_value_link_of_time_in_study():
+    plain = model(links="value", baseline="constant").fit(VISITS, SUBJECTS, **QUICK).summary()
+    visits, subjects = VISITS.eval("t = t + 60"), SUBJECTS.eval("end = end + 60").assign(age=60)
+    aged = model(links="value", baseline="constant", entry="age").fit(visits, subjects, **QUICK)
+    row = aged.summary().iloc[-1]
+    assert row["estimate"] == pytest.approx(plain["estimate"].iloc[-1], abs=0.3 * row["sd"])
