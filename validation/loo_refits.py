@@ -9,7 +9,6 @@ import pandas as pd
 import jm_bayes as jm
 from jm_bayes.posterior.printing import text_table
 from jm_bayes.workflows.executor import Executor
-from jm_bayes.workflows.loo import loo
 from validation._dropout_trials import SPREADS, model, trial
 
 SUBJECTS, HAZARD_RATIO = 40, 2.5
@@ -20,10 +19,10 @@ MOST_TOTAL, MOST_RMS = 3.0, 1.5
 def agreement(link: str, seed: int, executor: Executor, store: Path | None) -> dict:
     """Compare the two estimates for every subject of one small trial."""
     visits = trial(link, HAZARD_RATIO, SUBJECTS, seed)
-    fit = model(link).fit(visits, seed=seed, cores=1, progress=False)
-    psis = loo(fit, None, cores=1)
+    fit = model(link).fit(visits, seed=seed, draws=1000, target_accept=0.9, cores=1, progress=False)
+    psis = fit.loo(None, cores=1)
     everyone = fit.study.ids.tolist()
-    exact = loo(fit, None, refit=everyone, cores=1, executor=executor, store=store)
+    exact = fit.loo(None, refit=everyone, cores=1, executor=executor, store=store)
     change = psis.by_subject["elpd"] - exact.by_subject["elpd"]
     variance = psis.by_subject["mcse"] ** 2 + exact.by_subject["mcse"] ** 2
     return {
@@ -42,7 +41,7 @@ def agreement(link: str, seed: int, executor: Executor, store: Path | None) -> d
 def main(executor: Executor = None, store: Path | None = None) -> None:
     """Print the differences beside their Monte Carlo errors."""
     with warnings.catch_warnings():
-        # So few subjects leave the odd divergence among 120 refits. The table shows the highest k.
+        # The table shows the highest k, and the odd refit in 120 fails a convergence check.
         warnings.simplefilter("ignore", jm.ConvergenceWarning)
         rows = [agreement(link, seed, executor, store) for seed, link in enumerate(SPREADS)]
     table = pd.DataFrame(rows)
