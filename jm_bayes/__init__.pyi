@@ -6,6 +6,7 @@ from .posterior.pooling import pool
 from .posterior.prediction.own_risks import evaluate
 from .posterior.subject_survival import survival_curves
 from .posterior.summary import summarise
+from .report.page import write_report
 from .spec import Event, Link, Outcome, Prior
 from .workflows.compare import compare
 from .workflows.likelihood_ratio import likelihood_ratio
@@ -31,4 +32,5 @@ __all__ = [
     "simulate",
     "summarise",
     "survival_curves",
+    "write_report",
 ]

@@ -7,7 +7,16 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jm_bayes.cli import checking, comparing, fitting, prediction, sensitivity, simulating, survival
+from jm_bayes.cli import (
+    checking,
+    comparing,
+    fitting,
+    prediction,
+    report,
+    sensitivity,
+    simulating,
+    survival,
+)
 from jm_bayes.errors import InputError
 
 app = App(
@@ -27,6 +36,7 @@ for command in (
     prediction.predict,
     prediction.evaluate,
     sensitivity.sensitivity,
+    report.report,
     simulating.simulate,
 ):
     app.command(command)
