@@ -121,6 +121,9 @@ class Planner:
                 f"not happen. Write it in the formula as a function of {self.spec.time!r}, or list "
                 "it in 'steps' if it holds its value from one visit to the next."
             )
+        if name not in in_mean:
+            # It says how a value is measured, so a subject never measured borrows the next one's.
+            subjects = seen.subject.take(np.searchsorted(seen.subject, subjects), mode="wrap")
         own, whose = rows_of(seen.subject, subjects)
         if len(unseen := owner[~np.isin(owner, whose)]):
             raise InputError(

@@ -1,6 +1,6 @@
 """Where the library and the slow version meet."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,8 +22,10 @@ class Case:
     effects: np.ndarray
 
     @classmethod
-    def of(cls, model: Any, changes: Mapping[str, float] | None = None) -> Self:
-        values, tables = trial.plausible(model) | dict(changes or {}), trial.tables(model)
+    def of(
+        cls, model: Any, changes: Mapping[str, float] | None = None, source: Callable = trial.tables
+    ) -> Self:
+        values, tables = trial.plausible(model) | dict(changes or {}), source(model)
         sds = np.array([value for key, value in values.items() if ".random_sd." in key])
         effects = sds[:, None] * np.random.default_rng(0).normal(size=(len(sds), trial.SIZE))
         return cls(model.at(values, *tables), Density(model, *tables), values, effects)

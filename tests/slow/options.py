@@ -1,7 +1,7 @@
-"""The options of a model, the pairs of them that are refused, and cells that cover the rest."""
+"""The options of a model, what is refused before and after the fit, and cells that cover them."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from .trial import SCHEDULE, WINDOW
 
 type Cell = Mapping[str, str]
 
-_TIMED = {"time": "time"}
+_TIMED = {"time": "time", "terminal": True}
 _SCHEDULED = {"schedule": SCHEDULE}
 _KINDS = "shared_intercept shared_slope shared_rate shared_trajectory value slope area average"
 
@@ -72,6 +72,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "causes": {"one cause": False, "competing causes": True},
 }
 PLAIN = {choice: next(iter(options)) for choice, options in OPTIONS.items()}
+_OF_MEAN = ("value", "slope", "area", "average", "value and area")
 
 
 class Refusal(NamedTuple):
@@ -109,7 +110,7 @@ REFUSED = [
         "time zero",
     ),
     Refusal(
-        ("value", "slope", "area", "average", "value and area"),
+        _OF_MEAN,
         ("visit covariate",),
         "The mean is not defined between visits. List the column in `steps`, if it is one.",
         "not defined between visits",
@@ -119,6 +120,91 @@ REFUSED = [
         ("lag",),
         "They do not change with time.",
         "has no 'lag'",
+    ),
+]
+
+
+class Limit(NamedTuple):
+    """Uses of a fit that are refused if it has an option from each group.
+
+    With ``arguments``, they are refused only until those are given.
+    """
+
+    uses: tuple[str, ...]
+    groups: tuple[tuple[str, ...], ...]
+    reason: str
+    message: str
+    arguments: Mapping[str, Any] = {}
+
+    def applies(self, use: str, options: Iterable[str]) -> bool:
+        return use in self.uses and all(set(group) & set(options) for group in self.groups)
+
+
+# What the matrix does with each cell: the methods, and what their results are checked against.
+USES = {
+    "density": ("the log density", "the slow version, for each subject"),
+    "summary": ("`summary`", "the stated parameters"),
+    "storage": ("`save`, `load`", "the same summary, priors and log density"),
+    "survival": ("`marginal_survival`", "the slow version's average over many subjects"),
+    "simulation": ("`simulate`", "a score of zero in every parameter, once the tables are read"),
+    "dropout check": ("`check_dropout`", "valid p-values and bands for every event and outcome"),
+    "diagnosis": ("`diagnose`", "a verdict and a valid p-value from each check"),
+    "LOO": ("`loo`", "the likelihood averaged over the slow version's law of the effects"),
+    "prediction": ("`predict_survival`", "curves that fall from 1, and incidences that add up"),
+    "mean": ("`population_means`", "the slow version's average"),
+    "contrast": ("`contrast` of those who remain", "the slow version's averages in each arm"),
+}
+_UNSCHEDULED = ("exact times", "delayed entry", "interval censoring", "start-stop rows")
+_DOSED = ("step function", "visit covariate")
+_COUNTS = ("poisson", "negative_binomial")
+
+
+def _held(uses: tuple[str, ...], *groups: tuple[str, ...], what: str, **at: float) -> Limit:
+    reason = f"Hold {what} at a value with `at`."
+    return Limit(uses, groups, reason, f"'{next(iter(at))}' changes within subjects", {"at": at})
+
+
+_AVERAGES, _RECORDED = ("survival", "contrast"), ("last_observed",)
+_OFFSET = {"what": "an offset that changes between visits", "days": 1.5}
+LIMITS = [
+    _held(_AVERAGES, ("start-stop rows",), what="the covariate that changes", treated=1.0),
+    _held(("mean", "contrast"), _DOSED, what="the column", dose=0.5),
+    _held(("survival",), _DOSED, (*_OF_MEAN, *_RECORDED), what="the column", dose=0.5),
+    _held(("mean", "contrast"), _COUNTS, **_OFFSET),
+    _held(("survival",), _COUNTS, _RECORDED, **_OFFSET),
+    _held(_AVERAGES, ("binomial",), _RECORDED, what="trials that change between visits", trials=4),
+    _held(
+        _AVERAGES,
+        ("censored_gaussian",),
+        _RECORDED,
+        what="a limit that changes between visits",
+        limit=-0.3,
+    ),
+    Limit(
+        (*_AVERAGES, "prediction"),
+        (_RECORDED, _UNSCHEDULED),
+        "Give `visit_times`, since the hazard depends on when values are recorded.",
+        "'visit_times'",
+        {"visit_times": SCHEDULE},
+    ),
+    Limit(
+        ("simulation", "dropout check"),
+        (("visit covariate",),),
+        "The column is unknown at a visit that did not happen. List it in `steps`, if it is one.",
+        "unknown at a visit that did not happen",
+    ),
+    Limit(
+        ("prediction",),
+        (_RECORDED, ("visit covariate", "censored_gaussian", "binomial", *_COUNTS)),
+        "Values to come cannot be simulated if a covariate, limit, number of trials or offset "
+        "changes between visits. List its column in `steps`.",
+        "varies within subjects",
+    ),
+    Limit(
+        ("mean", "contrast"),
+        (("Student-t effects",), (*_COUNTS, "gamma")),
+        "Under a log link the population mean is infinite.",
+        "is infinite",
     ),
 ]
 CHOICE_OF = {option: choice for choice, options in OPTIONS.items() for option in options}

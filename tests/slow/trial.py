@@ -81,6 +81,20 @@ def tables(model: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     return visits, subjects
 
 
+def coarse_tables(model: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The same with four patterns of covariates, and intervals that start at a visit."""
+    visits, subjects = tables(model)
+    if model.steps:
+        # A simulated subject who left before their first value would have no step function.
+        visits = visits.fillna(visits.groupby("id").bfill()[visits["t"] == 0])
+    subjects = subjects.assign(age=subjects["site"].map({"north": 0.4, "south": 1.5}))
+    earlier = visits.merge(subjects[["id", "after"]]).query("t <= after")
+    return (
+        visits.assign(age=visits["id"].map(subjects.groupby("id")["age"].first())),
+        subjects.assign(after=subjects["id"].map(earlier.groupby("id")["t"].max())),
+    )
+
+
 def plausible(model: Any, seed: int = 0) -> dict[str, float]:
     """A value for each parameter, of a size that makes every one matter."""
     rng, values = np.random.default_rng(seed), {}
