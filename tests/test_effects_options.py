@@ -32,7 +32,8 @@ def test_every_option_has_means_and_imputations(options):
     varying = {"dose": "step function", "days": "negative_binomial", "treated": "start-stop rows"}
     at = {name: 1 for name, option in varying.items() if option in options}
     means = fit.population_means(time, outcome="y", at=at)
-    table = fit.contrast("arm", time, quantity=["remaining", "survival"], outcome="y", at=at)
+    asked = {"quantity": ["remaining", "survival"], "event": fit.spec.events[0].name}
+    table = fit.contrast("arm", time, outcome="y", at=at, **asked)
     imputed = fit.impute(time, outcome="y", imputations=2, seed=1)
     assert np.isfinite([*means["estimate"], *table["estimate"], *imputed["y"]]).all()
     assert len(imputed) == 2 * len(fit.study)
@@ -41,7 +42,7 @@ def test_every_option_has_means_and_imputations(options):
 @pytest.mark.parametrize("options", [CELLS[0], CELLS[5]], ids=", ".join)
 def test_those_who_remain_are_those_who_attend_a_simulated_visit(options):
     fit, time = given(options), trial.SCHEDULE[2]
-    visits, _ = fit.simulate(40_000, visit_times=trial.SCHEDULE[:3], end=time + 0.1, seed=1)
+    visits, _ = fit.simulate(40_000, visit_times=trial.SCHEDULE, end=trial.SCHEDULE[-1], seed=1)
     seen = visits.loc[visits["t"] == time, fit.spec.outcomes[0].response]
     found = fit.population_means(time, quantity="remaining", outcome="y")["estimate"][0]
     assert found == pytest.approx(seen.mean(), abs=4 * seen.sem())

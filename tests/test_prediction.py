@@ -29,7 +29,8 @@ def brute_effects(case, subject, landmark, predicted):
     position = slow.ids.index(subject)
     person = read_people(model, visits, subjects[subjects["id"] == subject])[0]
     sds = np.array([value for key, value in values.items() if ".random_sd." in key])
-    axis = np.linspace(-3.5, 3.5, {1: 201, 2: 41, 3: 21, 4: 15}[len(sds)])
+    reach, count = {1: (3.5, 201), 2: (3.5, 41), 3: (3.5, 21), 4: (2.4, 19)}[len(sds)]
+    axis = np.linspace(-reach, reach, count)
     grid = np.array(list(product(axis, repeat=len(sds)))).T
     effects = (sds[:, None] * np.sinh(grid))[..., None]
     logp = slow.law(values, effects[..., 0]) + np.log(np.cosh(grid)).sum(axis=0)

@@ -70,7 +70,7 @@ def correlations(xp: Any, parameters: Parameters, theta: Any, root: Any) -> list
     """Each correlation's position in theta, and its value from the flattened Cholesky factor."""
     q = len(parameters.sds)
     rows = [
-        root[..., i * q : (i + 1) * q] / xp.exp(theta[..., sd : sd + 1])
+        root[..., i * q : (i + 1) * q] / xp.exp(theta[..., sd])[..., None]
         for i, sd in enumerate(parameters.sds.tolist())
     ]
     positions = parameters.find("random_corr").tolist()

@@ -53,7 +53,7 @@ def _stretch(found: Pilot) -> Pilot:
     here = curvature(np.zeros(p))
     change = np.array([here - curvature(w) for w in _DIFFERENCE * np.eye(p)]) / _DIFFERENCE
     change = np.clip(np.nan_to_num(change), -0.5, 0.5)
-    information, directions = np.linalg.eigh(np.tensordot(change, change, [(1, 2, 3)] * 2) / 2)
+    information, directions = np.linalg.eigh(np.tensordot(change, change, ((1, 2, 3),) * 2) / 2)
     rotation = directions.T[::-1]
     count = min(np.sum(information > _NEGLIGIBLE), _MOST_DIRECTIONS)
     lower = np.tril(np.ones((q, q))) - np.eye(q) / 2

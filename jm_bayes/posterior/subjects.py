@@ -15,7 +15,6 @@ from jm_bayes.posterior.population import check_size
 from jm_bayes.posterior.summary import derived
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.arguments import read_count
-from jm_bayes.tables import needs
 from jm_bayes.tables.study import rows_of
 
 _CELLS = 2_000_000  # numbers held at once
@@ -111,8 +110,7 @@ def subject_lines(
             when = data.time[visits]
         else:
             owner, when = np.repeat(np.arange(len(group)), each), np.tile(grid, len(group))
-            columns = [record.spec.time, *needs.predictors(record.spec, own.spec)]
-            frame = frame_at(record, k, record.study, columns, group[owner], when)
+            frame = frame_at(record, k, record.study, group[owner], when)
         means, at = _conditional_means(record, group), None
         if point is not None and means is not None:
             at = line(point, frame, means[:, owner])

@@ -168,7 +168,8 @@ def _hazard(encoding: Encoding, position: int, names: list[Markup]) -> Iterator[
     event, k = encoding.events[position], index(position, len(encoding.events))
     coefficients = [names[p] for p in encoding.parameters.find("hazard", event.name)]
     terms = _terms(coefficients, event.covariates.names)
-    positions, features = iter(encoding.parameters.find("association", event.name)), []
+    positions = iter(encoding.parameters.find("association", event.name))
+    features: list[Line] = []
     for number, link in enumerate(event.links, 1):
         feature = math(f"f_[{number}i](t)")
         features.append((feature, "=", _feature(encoding, link), meaning(link)))
@@ -209,7 +210,7 @@ def _baseline(event: EventEncoding) -> tuple[str, str]:
 
 
 def _specified(record: Record) -> Iterator[tuple[str, str]]:
-    names = [item.name for item in (*record.encoding.outcomes, *record.encoding.events)]
+    names = record.spec.submodels
     lines = list(model_lines(record))
     starts = [0]
     for name in names[1:]:

@@ -37,9 +37,9 @@ def symbols(encoding: Encoding) -> list[Markup]:
     """The symbol of each parameter, in the order of the summary."""
     parameters, seen = encoding.parameters, Counter[str]()
     owners = {
-        item.name: index(k, len(group))
-        for group in (encoding.outcomes, encoding.events)
-        for k, item in enumerate(group)
+        name: index(k, len(names))
+        for names in ([o.name for o in encoding.outcomes], [e.name for e in encoding.events])
+        for k, name in enumerate(names)
     }
 
     def numbered(letter: str, first: int = 1) -> str:

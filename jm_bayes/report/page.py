@@ -109,13 +109,12 @@ def _render(request: Request, title: str | None) -> str:
         if isinstance(block, Text) and block.tone == "warning"
     }
     opening = next(printing.sections(record))
-    names = [item.name for item in (*record.spec.outcomes, *record.spec.events)]
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     page = environment.from_string((folder / "page.html.jinja").read_text("utf-8")).render(
-        title=title or f"{opening.title.partition(',')[0]} of {listed(names)}",
+        title=title or f"{opening.title.partition(',')[0]} of {listed(record.spec.submodels)}",
         method=opening.title,
         size=opening.lines[0],
         warnings=warnings,

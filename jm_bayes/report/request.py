@@ -60,7 +60,7 @@ class Request:
         arms = _arms(record, by, reference, ids)
         reads = [name for k in outcomes for name in mean_columns(record, k)]
         reads += [name for k in processes for name in hazard_columns(record, k)]
-        Population.of(record.study, arms and arms.column, at, reads)
+        Population.of(record.study, None if arms is None else arms.column, at, reads)
         if times is not None:
             times = np.sort(as_numbers(times, "times"))
             for outcome in outcomes:

@@ -64,6 +64,11 @@ class Spec(Part):
         return self.model_dump(mode="json", exclude={"data"}, exclude_none=True)
 
     @property
+    def submodels(self) -> list[str]:
+        """The names of the outcomes, and then of the events."""
+        return [outcome.name for outcome in self.outcomes] + [event.name for event in self.events]
+
+    @property
     def processes(self) -> tuple[tuple[Event, ...], ...]:
         """The groups of competing events: the timed ones, then those on a schedule."""
         timed = tuple(event for event in self.events if event.schedule is None)
@@ -82,7 +87,7 @@ class Spec(Part):
     @model_validator(mode="after")
     def _check(self) -> Self:
         outcomes = [outcome.name for outcome in self.outcomes]
-        for name, count in Counter(outcomes + [event.name for event in self.events]).items():
+        for name, count in Counter(self.submodels).items():
             if count > 1:
                 raise InputError(f"{count} submodels are named {name!r}. Give each its own 'name'.")
         for link in (link for event in self.events for link in event.links or ()):

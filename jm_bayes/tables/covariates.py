@@ -62,7 +62,9 @@ def read_covariates(data: Joined, spans: Spans | None, like: Study | None = None
         whole = like is None and not varies.any() and not column.missing.any()
         if required or whole or name in spec.keep:
             found.of_subjects[name] = column
-        if any(name in needs.linked(spec, outcome) for outcome in spec.outcomes):
+        # A link refuses any other column that varies, and gives that as the reason.
+        defined = name in spec.steps or not varies.any()
+        if defined and any(name in needs.linked(spec, outcome) for outcome in spec.outcomes):
             fault = f"{data.source(name)}, which a link needs, is missing"
             data.refuse(column.missing, fault, _MEND)
     if spans is not None and changing:

@@ -124,7 +124,7 @@ def _event(density: Density, event: Any, values: Mapping) -> float:
         alpha, _, spreads = _columns(terms, rows, [])
         shift += centre * sum(v * np.mean(covariates(term, rows)) for term, v in terms.items())
         if link.fixed is None:
-            total += _normal(alpha, 0, 2.5 / spread / (spreads if "Intercept" in terms else 1))
+            total += _normal(alpha, 0, 1.5 / spread / (spreads if "Intercept" in terms else 1))
 
     known, edges = density.histories[event.name], density.edges(event)
     cases = [

@@ -137,7 +137,8 @@ class _Block:
         )
         hard = np.flatnonzero(choices >= sum(rule.points.size <= _LARGEST_USED for rule in rules))
         choices[hard] = _SCATTERED
-        if len(hard) and len(rules) > 2 and is_spherical(self._design.n_effects):
+        spherical = is_spherical(self._design.n_effects, self.forecast.encoding.law.has_df)
+        if len(hard) and len(rules) > 2 and spherical:
             coarse, fine = (self._probe(hard, turned(rule, 4 * _PROBES), 0) for rule in rules[1:3])
             bias = np.abs((coarse - fine).mean(axis=0)).max(axis=(1, 2))
             choices[hard[bias < 2 * TOLERANCE]] = _TURNED
