@@ -78,8 +78,8 @@ class JointModel(Spec):
         seed
             The same seed gives the same draws. Without one, the fit records the one it chose.
         draws, chains, tune, target_accept
-            For NUTS the defaults are 1,000 draws in each of 4 chains, after 300 to tune. Unless
-            ``target_accept`` is given it is 0.85, and a run that diverges is repeated at 0.99.
+            For NUTS the defaults are 1,000 draws in each of 4 chains, after 200 to tune. Unless
+            ``target_accept`` is given it is 0.8, and a run that diverges is repeated at 0.99.
             Unless ``draws`` is given, a run of up to 5,000 subjects that mixes badly is repeated
             with chains 5 times as long, and thinned.
             The other methods take only ``draws``.

@@ -67,7 +67,7 @@ def warnings_of(fault: str, seed: int) -> dict[str, bool]:
     # Convergence is judged only without a fault, so only there do the chains need full length.
     settings = Settings(seed=seed, cores=1)
     if fault != "none":
-        settings = settings.replace(chains=2, draws=500, target_accept=0.85)
+        settings = settings.replace(chains=2, draws=500, target_accept=0.8)
     record = fit_study(MODEL, read_study(MODEL, *trial(fault, seed)), settings)
     result = diagnose(record, seed=seed, cores=1)
     warned = {row.check: row.status == "warning" for row in result.table.itertuples()}

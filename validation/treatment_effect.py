@@ -42,7 +42,7 @@ def trial(seed: int) -> pd.DataFrame:
     visits, subjects = jm.simulate(JOINT, TRUTH, arms, seed=seed)
     stayed = subjects["id"].isin(visits.loc[visits["month"] == END, "id"])
     left = (~stayed).groupby(subjects["arm"]).mean().add_prefix("left_")
-    settings = Settings(seed=seed, chains=2, draws=400, tune=200, target_accept=0.85, cores=1)
+    settings = Settings(seed=seed, chains=2, draws=400, tune=200, target_accept=0.8, cores=1)
     tables = []
     for name, model in MODELS.items():
         fit = fit_study(model, read_study(model, visits, subjects), settings)

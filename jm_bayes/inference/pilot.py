@@ -11,7 +11,7 @@ from jm_bayes.inference.native import Target
 from jm_bayes.inference.problem import Problem
 from jm_bayes.likelihood.sites import sigma_curvature, sigma_points, transport_table
 
-_MOST_STEPS = 40
+_MOST_STEPS, _PAIRS = 40, 8
 _LONGEST_STEP = 2.0  # in any one of the population's coordinates
 _NEGLIGIBLE = 0.05  # a share of the information on one direction
 _MOST_DIRECTIONS = 12
@@ -29,7 +29,7 @@ class Pilot(NamedTuple):
 
 
 def pilot(problem: Problem) -> Pilot:
-    """Fit the population by Newton's method, with each subject's effects at two opposite points.
+    """Fit the population by Newton's method, with each subject's effects at opposite points.
 
     Their coordinates are refitted at each step. The result has accurate quadrature over time.
     """
@@ -52,7 +52,9 @@ def _stretch(found: Pilot) -> Pilot:
 
     here = curvature(np.zeros(p))
     change = np.array([here - curvature(w) for w in _DIFFERENCE * np.eye(p)]) / _DIFFERENCE
-    change = np.clip(np.nan_to_num(change), -0.5, 0.5)
+    # Where a steep hazard inflates the curvature, it inflates the change as much.
+    size = np.sqrt(np.fmax(np.einsum("iin->in", here), 1))
+    change = np.clip(np.nan_to_num(change / (size * size[:, None])), -0.5, 0.5)
     information, directions = np.linalg.eigh(np.tensordot(change, change, ((1, 2, 3),) * 2) / 2)
     rotation = directions.T[::-1]
     count = min(np.sum(information > _NEGLIGIBLE), _MOST_DIRECTIONS)
@@ -63,7 +65,8 @@ def _stretch(found: Pilot) -> Pilot:
 
 def _climb(problem: Problem, x: NDArray, spread: NDArray) -> Pilot:
     coordinates, design, centre = problem.coordinates, problem.design, None
-    z = np.random.default_rng(0).choice([-1.0, 1.0], design.n_effects * design.n_subjects)
+    pairs = 1 if design.conjugate else _PAIRS
+    z = np.random.default_rng(0).choice([-1.0, 1.0], (pairs, design.n_effects * design.n_subjects))
     for _ in range(_MOST_STEPS):
         table, centre = transport_table(coordinates, design, x, centre)
         data = model_data(coordinates, design, table)
@@ -74,8 +77,10 @@ def _climb(problem: Problem, x: NDArray, spread: NDArray) -> Pilot:
                 "The model's density is not finite at the centre of its priors. Check any priors "
                 "and fixed links against the units of the data."
             )
-        nearby = np.array([_bound(target, w, z)[1] for w in _DIFFERENCE * np.eye(len(x))])
-        curvature = np.nan_to_num(gradient - nearby, posinf=0, neginf=0) / _DIFFERENCE
+        # One pair of points is enough for the curvature.
+        moves = _DIFFERENCE * np.eye(len(x) + 1, len(x), -1)
+        here, *nearby = (_bound(target, w, z[:1])[1] for w in moves)
+        curvature = np.nan_to_num(here - np.array(nearby), posinf=0, neginf=0) / _DIFFERENCE
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         whiten = vectors / np.sqrt(np.maximum(np.abs(values), 0.01))
         step = whiten @ (gradient @ whiten)
@@ -94,5 +99,6 @@ def _climb(problem: Problem, x: NDArray, spread: NDArray) -> Pilot:
 
 def _bound(target: Target, w: NDArray, z: NDArray) -> tuple[float, NDArray]:
     """An estimate of the variational bound, and its gradient in the population."""
-    (one, up), (other, down) = target(np.concatenate([w, z])), target(np.concatenate([w, -z]))
-    return (one + other) / 2, (up[: len(w)] + down[: len(w)]) / 2
+    found = [target(np.concatenate([w, point])) for point in (*z, *-z)]
+    values, gradients = zip(*((value, own[: len(w)]) for value, own in found), strict=True)
+    return float(np.mean(values)), np.mean(gradients, axis=0)

@@ -22,7 +22,7 @@ from jm_bayes.tables import Study
 from jm_bayes.workflows import optimising
 from jm_bayes.workflows.executor import Executor
 
-CHAINS, DRAWS, TUNE, TARGET_ACCEPT = 4, 1000, 300, 0.85
+CHAINS, DRAWS, TUNE, TARGET_ACCEPT = 4, 1000, 200, 0.8
 # A run at these defaults that fails a check is discarded and repeated: with small steps if it
 # diverged, and with chains this many times longer, thinned, if it mixed badly.
 SMALL_STEPS, LONGER, _SMALL_STUDY = 0.99, 5, 5000
