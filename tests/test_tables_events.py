@@ -61,6 +61,7 @@ def test_rounding_early_visits_and_censoring_at_zero_are_allowed():
         ([timed()], {"status": 0}, "no events"),
         ([timed(codes=["ded"])], {"status": "dead"}, "'ded' .* matches nothing .* mean 'dead'"),
         ([timed(codes=["dead"])], {"status": ["dead", "dead.", "alive"]}, "nearly a code"),
+        ([timed(codes=["dead"])], {"status": ["dead", "daed", "alive"]}, "'daed', which is nearly"),
         ([timed(), timed(name="b", codes=[1])], {}, "both happen for subjects 1, 3"),
         ([timed()], {"end": [0, 3, 4]}, "event at time zero for subject 1"),
         ([timed()], {"end": [2, -3, 4]}, "negative for subject 2"),

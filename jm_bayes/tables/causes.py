@@ -68,7 +68,7 @@ def _matches(event: Event, status: Column, source: str) -> NDArray[np.bool_]:
         return found == 1
     coded = {fold(code) for code in event.codes}
     for value in status.distinct():
-        if value not in coded and fold(value.strip(".,;:!?*'\"")) in coded - {""}:
+        if value not in coded and any(_is_slip(value, code) for code in coded - {""}):
             raise InputError(
                 f"{source} has the value {value!r}, which is nearly a code of {event.name!r}. "
                 "Correct it, or add it to 'codes'."
@@ -80,3 +80,17 @@ def _matches(event: Event, status: Column, source: str) -> NDArray[np.bool_]:
                 + suggest(code, status.distinct())
             )
     return status.lookup(event.codes) >= 0
+
+
+def _is_slip(value: str, code: str) -> bool:
+    """Whether a value is a code with stray punctuation, or a word one keystroke from it."""
+    if fold(value.strip(".,;:!?*'\"")) == code:
+        return True
+    if not (value + code).isalpha() or len(code) < 4:
+        return False
+    # Codes such as "causeA" and "causeB" differ on purpose.
+    return value[:-1] != code[:-1] and bool(_shortened(value) & _shortened(code))
+
+
+def _shortened(word: str) -> set[str]:
+    return {word[:k] + word[k + 1 :] for k in range(len(word) + 1)}
