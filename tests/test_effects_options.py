@@ -32,7 +32,7 @@ def test_every_option_has_means_and_imputations(options):
     varying = {"dose": "step function", "days": "negative_binomial", "treated": "start-stop rows"}
     at = {name: 1 for name, option in varying.items() if option in options}
     means = fit.population_means(time, outcome="y", at=at)
-    asked = {"quantity": ["remaining", "survival"], "event": fit.spec.events[0].name}
+    asked = {"quantity": ["remaining", "incidence"], "event": fit.spec.events[0].name}
     table = fit.contrast("arm", time, outcome="y", at=at, **asked)
     imputed = fit.impute(time, outcome="y", imputations=2, seed=1)
     assert np.isfinite([*means["estimate"], *table["estimate"], *imputed["y"]]).all()
