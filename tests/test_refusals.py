@@ -22,6 +22,8 @@ NORMAL = {"dist": "normal", "mu": 0, "sigma": 1}
         (lambda: jm.Outcome("y ~ t", family="binomial"), "needs 'trials'"),
         (lambda: jm.Outcome("y ~ t", family="censored_gaussian"), "needs a detection limit"),
         (lambda: jm.Outcome("y ~ __import__('os')"), "__import__"),
+        (lambda: jm.Outcome("log(y) ~ t + y"), "on both sides"),
+        (lambda: jm.Event(time="end", status="died", formula="end"), "records the event"),
         (lambda: jm.Event(status="died"), "either 'time' or 'schedule'"),
         (lambda: jm.Event(time="end"), "needs a 'status'"),
         (lambda: jm.Event(schedule=[0, 2, 1]), "rising times"),

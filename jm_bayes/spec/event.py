@@ -146,6 +146,11 @@ class Event(Part):
                 raise InputError("Dropout on a 'schedule' cannot be 'terminal'.")
             if len(self.schedule) < 2 or self.schedule[0] < 0 or not _rising(self.schedule):
                 raise InputError("'schedule' needs two or more rising times, none negative.")
+        for name in formulas.columns(self.formula):
+            if name in (self.time, self.status):
+                raise InputError(
+                    f"{name!r} records the event, so it cannot be a covariate of its hazard."
+                )
         if self.status is None:
             self._refuse(("codes",), "without a 'status'")
         if self.codes == ():

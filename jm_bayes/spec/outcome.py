@@ -90,6 +90,12 @@ class Outcome(Part):
             formulas.expression_columns(text)
         for text in (self.fixed, self.random or "1", self.residual or "1"):
             formulas.columns(text)
+        left = set(formulas.expression_columns(self.response))
+        if left and left <= set(formulas.columns(self.fixed)):
+            raise InputError(
+                f"{self.response} is on both sides of {self.formula!r}. To adjust for its "
+                "baseline value, give that a column of its own."
+            )
         options = FAMILIES[self.family].options
         for key in ("residual", "offset", "trials", "lower", "upper", "levels"):
             if getattr(self, key) is not None and key not in options:
