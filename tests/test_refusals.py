@@ -24,6 +24,8 @@ NORMAL = {"dist": "normal", "mu": 0, "sigma": 1}
         (lambda: jm.Outcome("y ~ __import__('os')"), "__import__"),
         (lambda: jm.Outcome("log(y) ~ t + y"), "on both sides"),
         (lambda: jm.Event(time="end", status="died", formula="end"), "records the event"),
+        (lambda: model(random="~ t | id"), "grouping column as 'subject'"),
+        (lambda: jm.Event(formula="Surv(end, died) ~ arm"), "Give only the terms"),
         (lambda: jm.Event(status="died"), "either 'time' or 'schedule'"),
         (lambda: jm.Event(time="end"), "needs a 'status'"),
         (lambda: jm.Event(schedule=[0, 2, 1]), "rising times"),

@@ -84,6 +84,11 @@ class Outcome(Part):
     def _family(cls, name: str) -> str:
         return choose("family", name, tuple(FAMILIES))
 
+    @field_validator("random", "residual")
+    @classmethod
+    def _one_sided(cls, text: str | None) -> str | None:
+        return text and text.strip().removeprefix("~").strip()
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for text in (self.response, *self.expressions):

@@ -155,6 +155,7 @@ class _Parser:
             return InputError(f"The formula {self.text!r} is incomplete.")
         hint = {
             "=": "To compare, write '=='.",
+            "~": "Give only the terms. An event names its 'time' and 'status' in those keys.",
             ".": "Name each column.",
             "[": "Subscripts are not allowed.",
             **dict.fromkeys("`'\"", "A quotation is not closed."),
