@@ -96,3 +96,10 @@ def test_an_interrupt_leaves_the_earlier_output(folder, monkeypatch):
 def test_text_in_csv_is_not_a_formula(capsys):
     show(pd.DataFrame({"=name": ["=1+1", "@cell", "plain"], "value": [-1.0, 2, 3]}), "csv")
     assert capsys.readouterr().out == "'=name,value\n'=1+1,-1.0\n'@cell,2.0\nplain,3.0\n"
+
+
+def test_column_names_with_dots_need_no_quotes(folder):
+    keys = '"y ~ t", wide = { Y.t0 = 0, Y.t1 = 1 }, where = { per.protocol = 1 }'
+    (folder / "model.toml").write_text(MODEL.replace('"y ~ t"', keys))
+    (outcome,) = jm.JointModel.from_toml(folder / "model.toml").outcomes
+    assert (outcome.wide, outcome.where) == ({"Y.t0": 0, "Y.t1": 1}, {"per.protocol": 1})

@@ -45,6 +45,19 @@ def as_tuple(value: Any) -> Any:
     return (value,) if isinstance(value, str | int | float | dict | Part) else value
 
 
+def undot(value: Any) -> Any:
+    """Rejoin column names such as ``Y.t0``, which TOML reads as a table within a table."""
+    if not isinstance(value, dict):
+        return value
+    flat = {}
+    for key, item in value.items():
+        if isinstance(item, dict) and item:
+            flat |= {f"{key}.{rest}": leaf for rest, leaf in undot(item).items()}
+        else:
+            flat[key] = item
+    return flat
+
+
 def _explain(error: ValidationError) -> str:
     fault = error.errors()[0]
     place = " ".join(str(key + 1 if isinstance(key, int) else key) for key in fault["loc"])

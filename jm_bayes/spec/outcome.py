@@ -1,16 +1,16 @@
 """The specification of a repeatedly measured outcome."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from jm_bayes.components.families import FAMILIES
 from jm_bayes.errors import InputError
 from jm_bayes.spec import formula as formulas
-from jm_bayes.spec.base import Part, choose
+from jm_bayes.spec.base import Part, choose, undot
 
 type Value = bool | int | float | str
-type Filter = dict[str, Value | tuple[Value, ...]]
+type Filter = Annotated[dict[str, Value | tuple[Value, ...]], BeforeValidator(undot)]
 
 
 class Outcome(Part):
@@ -57,7 +57,7 @@ class Outcome(Part):
     lower: float | str | None = None
     upper: float | str | None = None
     levels: tuple[Value, ...] | None = None
-    wide: dict[str, float] | None = None
+    wide: Annotated[dict[str, float] | None, BeforeValidator(undot)] = None
     where: Filter | None = None
 
     def __init__(self, formula: str | None = None, /, **fields: Any) -> None:
