@@ -26,6 +26,7 @@ NORMAL = {"dist": "normal", "mu": 0, "sigma": 1}
         (lambda: jm.Event(time="end", status="died", formula="end"), "records the event"),
         (lambda: model(random="~ t | id"), "grouping column as 'subject'"),
         (lambda: jm.Event(formula="Surv(end, died) ~ arm"), "Give only the terms"),
+        (lambda: model(knots=list(range(1, 52))), "0 to 50 'knots', not 51"),
         (lambda: jm.Event(status="died"), "either 'time' or 'schedule'"),
         (lambda: jm.Event(time="end"), "needs a 'status'"),
         (lambda: jm.Event(schedule=[0, 2, 1]), "rising times"),

@@ -12,6 +12,8 @@ from jm_bayes.spec import formula as formulas
 from jm_bayes.spec.base import Part, as_tuple, choose
 from jm_bayes.spec.outcome import Value
 
+MAX_KNOTS = 50
+
 
 class Link(Part):
     """A feature of an outcome that enters a hazard.
@@ -102,7 +104,7 @@ class Event(Part):
     formula: str = "1"
     links: tuple[Link, ...] | None = None
     baseline: str = "piecewise"
-    knots: Annotated[int, Field(ge=0, le=50)] | tuple[float, ...] | None = None
+    knots: int | tuple[float, ...] | None = None
     strata: str | None = None
     entry: str | None = None
     after: str | None = None
@@ -159,6 +161,9 @@ class Event(Part):
             self._refuse(("entry",), "with 'start': the first period's start is the entry")
         if not BASELINES[self.baseline].has_knots:
             self._refuse(("knots",), f"with a {self.baseline} baseline")
+        count = len(self.knots) if isinstance(self.knots, tuple) else self.knots or 0
+        if not 0 <= count <= MAX_KNOTS:
+            raise InputError(f"A baseline may have 0 to {MAX_KNOTS} 'knots', not {count}.")
         if isinstance(self.knots, tuple) and not _rising((0.0, *self.knots)):
             raise InputError("'knots' must be positive and rising.")
         if not self.name:
