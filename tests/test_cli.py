@@ -103,3 +103,15 @@ def test_column_names_with_dots_need_no_quotes(folder):
     (folder / "model.toml").write_text(MODEL.replace('"y ~ t"', keys))
     (outcome,) = jm.JointModel.from_toml(folder / "model.toml").outcomes
     assert (outcome.wide, outcome.where) == ({"Y.t0": 0, "Y.t1": 1}, {"per.protocol": 1})
+
+
+def test_a_model_file_may_name_the_home_folder(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    (folder / "model.toml").write_text(MODEL.replace("visits.csv", "~/visits.csv"))
+    assert jm.JointModel.from_toml(folder / "model.toml").data.visits == folder / "home/visits.csv"
+
+
+def test_a_saved_fit_is_not_a_model_file(folder, capsys):
+    (folder / "fit.nc").write_bytes(b"\x89HDF")
+    assert run("fit", folder / "fit.nc") == 2
+    assert "fit.nc is not a model file" in capsys.readouterr().err

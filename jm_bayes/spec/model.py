@@ -3,6 +3,7 @@
 import tomllib
 from collections import Counter
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -54,9 +55,12 @@ class Spec(Part):
             model = cls(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except OSError as error:
             raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not a model file, which is TOML saved as UTF-8.") from None
         except ValueError as error:
             raise InputError(f"In the model file {path}: {error}") from None
-        files = {key: path.absolute().parent / file for key, file in model.data if file}
+        folder = path.absolute().parent
+        files = {key: folder / expanduser(file) for key, file in model.data if file}
         return model.replace(data=files)
 
     def to_json(self) -> dict[str, Any]:
