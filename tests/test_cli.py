@@ -115,3 +115,19 @@ def test_a_saved_fit_is_not_a_model_file(folder, capsys):
     (folder / "fit.nc").write_bytes(b"\x89HDF")
     assert run("fit", folder / "fit.nc") == 2
     assert "fit.nc is not a model file" in capsys.readouterr().err
+
+
+def test_a_full_disk_under_standard_output(capsys, monkeypatch):
+    def full(text):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sys.stdout, "write", full)
+    assert run("--help") == 1
+    assert "No space left" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["survival", "predict"])
+@pytest.mark.parametrize("plot", ["curves.pgf", "missing/curves.png"])
+def test_a_picture_is_checked_before_the_fit_is_opened(tmp_path, capsys, command, plot):
+    assert run(command, tmp_path / "fit.nc", "--times", 1, "--plot", tmp_path / plot) == 2
+    assert "Cannot write" in capsys.readouterr().err

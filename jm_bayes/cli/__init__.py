@@ -48,6 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.showwarning = _show_warning
         try:
             app(arguments, exit_on_error=False)
+            sys.stdout.flush()
         except CycloptsError:
             return 2
         except InputError as error:
@@ -58,6 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 130
         except BrokenPipeError:
             return 141
+        except OSError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            return 1
     return 0
 
 

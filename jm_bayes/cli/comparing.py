@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from jm_bayes.cli.output import Format, show, write_figure
+from jm_bayes.cli.output import Format, check_picture, show, write_figure
 
 
 def compare(
@@ -63,11 +63,10 @@ def compare(
         How to print the table.
     """
     from jm_bayes.plots.ranking import comparison
-    from jm_bayes.results.files import check_writable
     from jm_bayes.workflows import compare as workflow
 
     if plot is not None:
-        check_writable(plot)
+        check_picture(plot)
     table = workflow.compare(
         models,
         visits,

@@ -5,10 +5,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from jm_bayes.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
 type Format = Literal["table", "csv", "json"]
+
+_PICTURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 
 
 def show(table: "pd.DataFrame", format: Format) -> None:
@@ -33,14 +37,20 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
         draft.write_text(_csv(table), encoding="utf-8")
 
 
+def check_picture(path: Path) -> None:
+    """Refuse a picture that could not be written, before any long work."""
+    from jm_bayes.results.files import check_writable
+
+    if path.suffix.lower() not in _PICTURES:
+        raise InputError(f"Cannot write a picture as {path.name}. End it in .png, .pdf or .svg.")
+    check_writable(path)
+
+
 def write_figure(axes: Any, path: Path) -> None:
     """Write the figure that holds some Axes, in the format of the path's ending."""
-    from jm_bayes.errors import InputError
     from jm_bayes.results.files import replacing
 
     figure = axes.figure if hasattr(axes, "figure") else axes.flat[0].figure
-    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise InputError(f"Cannot write a picture as {path.name}. End it in .png, .pdf or .svg.")
     with replacing(path) as draft:
         figure.savefig(draft, dpi=150, bbox_inches="tight")
 

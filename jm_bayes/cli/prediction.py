@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jm_bayes.cli.inputs import assignments, open_fit
-from jm_bayes.cli.output import Format, show, write_figure
+from jm_bayes.cli.output import Format, check_picture, show, write_figure
 from jm_bayes.errors import InputError
 
 
@@ -70,6 +70,8 @@ def predict(
         _refuse("with --trajectory", event=event, visit_times=visit_times, plot=plot)
     else:
         _refuse("without --trajectory", outcome=outcome, at=None if plot else at)
+    if plot is not None:
+        check_picture(plot)
     result, values = open_fit(fit), assignments(at or ())
     shared: dict[str, Any] = {"visits": visits, "subjects": subjects, "draws": draws, "seed": seed}
     where: dict[str, Any] = {"landmark": landmark, "times": times, "ids": ids}
@@ -146,14 +148,13 @@ def evaluate(
         How to print the table.
     """
     from jm_bayes import plots
-    from jm_bayes.results.files import check_writable
 
     if folds is None:
         _refuse("without --folds", scheduler=scheduler)
     else:
         _refuse("with --folds, which splits the fit's own data", visits=visits, subjects=subjects)
     if plot is not None:
-        check_writable(plot)
+        check_picture(plot)
     result = open_fit(fit)
     shared: dict[str, Any] = {"event": event, "groups": groups, "visit_times": visit_times}
     shared |= {"draws": draws, "seed": seed}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jm_bayes.cli.inputs import assignments, open_fit
-from jm_bayes.cli.output import Format, show, write_figure
+from jm_bayes.cli.output import Format, check_picture, show, write_figure
 from jm_bayes.errors import InputError
 
 type Analysis = Literal["models", "contrast", "means", "ancova", "tipping", "impute"]
@@ -105,7 +105,6 @@ def sensitivity(
     format
         How to print the table.
     """
-    from jm_bayes.results.files import check_writable
 
     function, picture = _analyses()[analysis]
     takes = inspect.signature(function).parameters
@@ -147,7 +146,7 @@ def sensitivity(
     if plot is not None:
         if picture is None:
             raise InputError(f"--analysis {analysis} has no --plot.")
-        check_writable(plot)
+        check_picture(plot)
     table = function(open_fit(fit), **options)
     show(table, format)
     if plot is not None and picture is not None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from jm_bayes.cli.inputs import assignments, open_fit
-from jm_bayes.cli.output import Format, show, write_figure
+from jm_bayes.cli.output import Format, check_picture, show, write_figure
 from jm_bayes.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,10 +70,9 @@ def survival(
     from jm_bayes.posterior import survival_times
     from jm_bayes.posterior.marginal_survival import marginal_survival
     from jm_bayes.posterior.survival_question import default_times
-    from jm_bayes.results.files import check_writable
 
     if plot is not None:
-        check_writable(plot)
+        check_picture(plot)
     result = open_fit(fit)
     options: dict[str, Any] = {"by": by, "at": assignments(at or ()), "over": over, "event": event}
     options |= {"start": start, "visit_times": visit_times, "draws": draws, "seed": seed}
