@@ -1,10 +1,12 @@
 """Models and data that cannot be fitted are refused with their cause, or fitted with a warning."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from trials import QUICK, model, trial
 
 import jm_bayes as jm
+from jm_bayes.tables import read_study
 
 VISITS, SUBJECTS = trial()
 NORMAL = {"dist": "normal", "mu": 0, "sigma": 1}
@@ -133,3 +135,18 @@ def test_an_age_scale_with_entry_gives_the_value_link_of_time_in_study():
     aged = model(links="value", baseline="constant", entry="age").fit(visits, subjects, **QUICK)
     row = aged.summary().iloc[-1]
     assert row["estimate"] == pytest.approx(plain["estimate"].iloc[-1], abs=0.3 * row["sd"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("visits", "subjects", "message"),
+    [
+        (VISITS.eval("t = t + 60"), SUBJECTS.eval("end = end + 60"), "an 'entry' column"),
+        (VISITS, SUBJECTS.eval("end = end * 7"), "the same unit"),
+        (pd.concat([VISITS, VISITS]), SUBJECTS, "If a merge copied them"),
+    ],
+)
+def test_tables_that_look_like_a_mistake_are_warned_of(visits, subjects, message):
+    read_study(model(), VISITS, SUBJECTS)
+    with pytest.warns(UserWarning, match=message):
+        read_study(model(), visits, subjects)

@@ -1,5 +1,6 @@
 """From the user's tables to a checked study."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from jm_bayes.errors import InputError
 from jm_bayes.spec import Spec
 from jm_bayes.tables.covariates import check_steps, frame_of, read_covariates
+from jm_bayes.tables.doubts import doubts
 from jm_bayes.tables.dropout import derive_dropout, latest, planned_times
 from jm_bayes.tables.joined import Joined, open_tables
 from jm_bayes.tables.measurements import read_measurements
@@ -62,8 +64,11 @@ def read_study(spec: Spec, visits: Source | None = None, subjects: Source | None
     unseen = np.isinf(last_visit)
     if not spec.events and unseen.any():
         dropped = study.dropped | {"subjects": int(unseen.sum())}
-        return replace(study.take(np.flatnonzero(~unseen)), dropped=dropped)
-    return replace(study, follow_up=tuple(follow_up))
+        study = replace(study.take(np.flatnonzero(~unseen)), dropped=dropped)
+    study = replace(study, follow_up=tuple(follow_up))
+    for doubt in doubts(spec, study):
+        warnings.warn(doubt, stacklevel=3)
+    return study
 
 
 def read_history(
