@@ -256,3 +256,8 @@ def test_pbc(reference):
     assert (len(study), (study.follow_up[0].cause == 0).sum()) == (312, 169)
     assert_allclose(study.outcomes[0].value, np.log(visits["serBilir"]))
     assert_array_equal(study.outcomes[1].value, visits["ascites"].dropna() == "Yes")
+
+
+def test_a_level_with_a_stray_full_stop_is_refused(visits, subjects):
+    with pytest.raises(InputError, match=r"spelt both 'a\.' and 'a'"):
+        read_study(model(), visits, subjects.assign(arm=["b", "a", "a."]))

@@ -123,7 +123,7 @@ def _reader(data: Joined, like: Study | None) -> Reader:
 def _refuse_two_spellings(data: Joined, name: str, read: Reader, cells: Column) -> None:
     if cells.labels is None:
         return
-    keys = pd.Index([fold(label) for label in cells.labels])
+    keys = pd.Index([fold(label.rstrip(".,;") or label) for label in cells.labels])
     if keys.is_unique:
         return
     same = np.flatnonzero(keys == keys[keys.duplicated()][0])
