@@ -261,3 +261,13 @@ def test_pbc(reference):
 def test_a_level_with_a_stray_full_stop_is_refused(visits, subjects):
     with pytest.raises(InputError, match=r"spelt both 'a\.' and 'a'"):
         read_study(model(), visits, subjects.assign(arm=["b", "a", "a."]))
+
+
+def test_durations_are_not_taken_for_dates(visits, subjects):
+    with pytest.raises(InputError, match="Turn durations into numbers"):
+        read_study(model(), visits.assign(t=pd.to_timedelta(visits["t"], unit="D")), subjects)
+
+
+def test_an_empty_subjects_table_is_named(visits, subjects):
+    with pytest.raises(InputError, match="subjects table has no rows"):
+        read_study(model(), visits, subjects[:0])

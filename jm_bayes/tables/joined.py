@@ -148,6 +148,8 @@ def open_tables(spec: Spec, visits: Source, subjects: Source | None, training: b
     if subjects is None:
         return Joined(spec, ids.to_numpy(), seen)
 
+    if training and not len(tables[1]):
+        raise InputError("The subjects table has no rows.")
     listed_ids, codes = read_ids(tables[1], spec.subject)
     listed = Rows(tables[1], codes).take(codes >= 0)
     ids, of_visits, of_subjects = join(ids, listed_ids)

@@ -143,7 +143,9 @@ class Table:
         if not words.any():
             return
         found = pd.Index(column.take(words).distinct())
-        if found.str.fullmatch(_DATE).all():
+        if self.cells(name).dtype.kind == "m":
+            advice = "Turn durations into numbers, as by dividing by pd.Timedelta(days=1)."
+        elif found.str.fullmatch(_DATE).all():
             advice = (
                 "If these are times, give the model an 'origin' column and a 'unit'. "
                 "If not, a spreadsheet may have turned numbers into dates."
