@@ -271,3 +271,10 @@ def test_durations_are_not_taken_for_dates(visits, subjects):
 def test_an_empty_subjects_table_is_named(visits, subjects):
     with pytest.raises(InputError, match="subjects table has no rows"):
         read_study(model(), visits, subjects[:0])
+
+
+def test_a_competing_code_is_no_slip(visits, subjects):
+    codes = ["cdeath", "ldeath"]
+    events = [Event(name=code, time="end", status="died", codes=code) for code in codes]
+    study = read_study(model().replace(events=events), visits, subjects.assign(died=[*codes, "no"]))
+    assert study.follow_up[0].cause.tolist() == [-1, 1, 0]

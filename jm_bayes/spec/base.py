@@ -49,7 +49,7 @@ def undot(value: Any) -> Any:
     """Rejoin column names such as ``Y.t0``, which TOML reads as a table within a table."""
     if not isinstance(value, dict):
         return value
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, item in value.items():
         if isinstance(item, dict) and item:
             flat |= {f"{key}.{rest}": leaf for rest, leaf in undot(item).items()}

@@ -28,6 +28,7 @@ def find_causes(
     def refuse(records: NDArray[np.bool_], fault: str, advice: str) -> None:
         data.refuse(np.bincount(subject[records], minlength=len(data)) > 0, fault, advice)
 
+    known = {fold(code) for event in data.spec.events for code in event.codes or ()}
     cause = np.full(len(subject), -1)
     for place, event in enumerate(events):
         cases = asked
@@ -36,7 +37,7 @@ def find_causes(
             if event.schedule is None or event.codes is None:
                 blank = status.missing & asked & (status.lookup(event.codes or ()) < 0)
                 refuse(blank, f"{source} is missing", "Say what happened, or leave them out.")
-            cases = asked & _matches(event, status, source)
+            cases = asked & _matches(event, status, source, known)
         refuse(
             cases & (cause >= 0),
             f"The event {event.name!r} and one that competes with it both happen",
@@ -57,7 +58,7 @@ def require_cases(events: tuple[Event, ...], cause: NDArray[np.int64]) -> None:
             )
 
 
-def _matches(event: Event, status: Column, source: str) -> NDArray[np.bool_]:
+def _matches(event: Event, status: Column, source: str, known: set[str]) -> NDArray[np.bool_]:
     if event.codes is None:
         found = status.lookup((0, 1))
         if ((found < 0) & ~status.missing).any():
@@ -68,7 +69,7 @@ def _matches(event: Event, status: Column, source: str) -> NDArray[np.bool_]:
         return found == 1
     coded = {fold(code) for code in event.codes}
     for value in status.distinct():
-        if value not in coded and any(_is_slip(value, code) for code in coded - {""}):
+        if value not in known and any(_is_slip(value, code) for code in coded - {""}):
             raise InputError(
                 f"{source} has the value {value!r}, which is nearly a code of {event.name!r}. "
                 "Correct it, or add it to 'codes'."
