@@ -235,3 +235,14 @@ def test_time_as_a_factor_and_beyond_the_data():
 def test_refusals(options, message):
     with pytest.raises(jm.InputError, match=message):
         contrast(given(), **({"arm": "arm", "times": 2} | options))
+
+
+def test_an_ordinal_mean_says_when_its_codes_are_not_the_data_s():
+    visits, subjects = tables("ordinal")
+    outcome = jm.Outcome("y ~ t", family="ordinal", random="1")
+    model = jm.JointModel(subject="id", time="t", outcomes=outcome)
+    for shift, note in ((0, ""), (1, "in codes that run from 0 for '1' to 2 for '3'")):
+        data = visits.assign(y=visits["y"] + shift), subjects
+        fit = model.at(model.prior_summary(*data).assign(estimate=[0.1, 0.2, 0.3, 0.4]), *data)
+        assert population_means(fit, 1)["note"][0] == note
+        assert note in fit.impute(1, imputations=1)["note"][0]

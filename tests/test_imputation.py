@@ -240,3 +240,18 @@ def test_the_published_antidepressant_results(antidepressant):
     assert table["estimate"].is_monotonic_increasing
     tipping = tipping_point(fit, "THERAPY", **options).query("tipping")
     assert tipping["delta"].item() == pytest.approx(2.3, abs=0.2)
+
+
+def test_an_ancova_needs_the_arm_in_the_imputation_model():
+    model = jm.JointModel(subject="id", time="t", outcomes=jm.Outcome("y ~ t"), keep="arm")
+    fit = model.at({k: v for k, v in PARAMETERS.items() if "arm" not in k}, trial())
+    for analysis in (ancova, tipping_point):
+        with pytest.raises(jm.InputError, match="as if 'arm' had no effect"):
+            analysis(fit, "arm")
+
+
+def test_a_time_with_no_visits_is_labelled():
+    fit = given()
+    assert "few were measured" in ancova(fit, "arm", 3, imputations=2)["note"][0]
+    assert "few were measured" in pool(impute(fit, [3, 4], imputations=2), mean_of_y)["note"][0]
+    assert not impute(fit, imputations=1)["note"].str.contains("few were measured").any()

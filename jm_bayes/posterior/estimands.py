@@ -13,6 +13,7 @@ from jm_bayes.posterior.marginal_survival import marginal_survival
 from jm_bayes.posterior.means import had_nobody_left, mean_columns
 from jm_bayes.posterior.outcomes import (
     choose_outcome,
+    coding,
     outcome_times,
     planned_times,
     require_terminal,
@@ -150,6 +151,8 @@ class Estimands:
         notes = np.full(len(times), REMAINING if quantity == "remaining" and groups else "", object)
         if quantity in ("mean", "change") and any(event.terminal for event in record.spec.events):
             notes[np.maximum(times, self.since * (quantity == "change")) > 0] = HYPOTHETICAL
+        if quantity in OF_OUTCOME and (coded := coding(record, self.outcome)):
+            notes[:] = ["; ".join(filter(None, [note, coded])) for note in notes]
         labels = {name: np.repeat(column, len(self.times)) for name, column in groups.items()}
         named = {"quantity": quantity, "of": self._subject(record, quantity)}
         return pd.DataFrame(named | labels | {"time": times} | numbers | {"note": notes})

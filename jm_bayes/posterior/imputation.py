@@ -15,13 +15,14 @@ from jm_bayes.errors import InputError
 from jm_bayes.likelihood.sampling import draw_effects
 from jm_bayes.posterior.arms import Arms
 from jm_bayes.posterior.missed import Visits, draw_ended
-from jm_bayes.posterior.outcomes import frame_at
+from jm_bayes.posterior.outcomes import coding, frame_at
 from jm_bayes.results.record import Record
 
 REFERENCE_BASED = ("jump_to_reference", "copy_reference", "copy_increments")
 ASSUMPTIONS = ("as_fitted", "missing_at_random", *REFERENCE_BASED)
 SURVIVORS = "survivors only: not a randomised comparison"
 FIXED = "parameters taken as known: intervals are too narrow"
+UNMEASURED = "few were measured at this time: the values come from the model"
 _CHUNK = 1_000_000  # numbers held at once
 
 
@@ -70,9 +71,15 @@ class Imputer:
 
     def notes(self, values: NDArray) -> list[str]:
         """For each time, what a reader of an analysis of these values must know."""
-        fixed = [FIXED] * (len(self.record.flat_theta) == 1)
+        visits, always = self.visits, [FIXED] * (len(self.record.flat_theta) == 1)
+        always += filter(None, [coding(self.record, self.outcome)])
         ended = np.isnan(values).any(axis=(0, 2))
-        return ["; ".join([SURVIVORS] * bool(some) + fixed) for some in ended]
+        due = (visits.possible & ~visits.after_dropout).sum(axis=1)
+        few = 2 * np.isfinite(visits.values).sum(axis=1) < due.clip(1)
+        return [
+            "; ".join([SURVIVORS] * bool(some) + [UNMEASURED] * bool(rare) + always)
+            for some, rare in zip(ended, few, strict=True)
+        ]
 
     def _switch(self, frame: pd.DataFrame, who: NDArray, after: NDArray) -> "_Switch | None":
         assert self.arms is not None

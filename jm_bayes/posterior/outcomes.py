@@ -23,6 +23,15 @@ def choose_outcome(record: Record, outcome: str | None) -> int:
     return 0 if outcome is None else names.index(outcome)
 
 
+def coding(record: Record, outcome: int) -> str:
+    """A note for an ordinal outcome, whose results are not in the data's own numbers."""
+    encoded = record.encoding.outcomes[outcome]
+    if not encoded.family.has_cuts or encoded.levels == tuple(map(str, range(len(encoded.levels)))):
+        return ""
+    first, *others = encoded.levels
+    return f"in codes that run from 0 for {first!r} to {len(others)} for {others[-1]!r}"
+
+
 def planned_times(record: Record, outcome: int) -> NDArray:
     """When the outcome was due: on the schedule, or else at the few times when it was measured."""
     seen = np.unique(record.study.outcomes[outcome].planned)
@@ -34,6 +43,13 @@ def planned_times(record: Record, outcome: int) -> NDArray:
     return seen
 
 
+def time_is_factor(record: Record, outcome: int) -> bool:
+    """Whether an outcome's model is defined only at the times when it was measured."""
+    encoded = record.encoding.outcomes[outcome]
+    matrices = (encoded.fixed, encoded.random, encoded.residual)
+    return any(record.spec.time in matrix.factors for matrix in matrices)
+
+
 def outcome_times(record: Record, outcome: int, times: ArrayLike | None) -> NDArray:
     """Checked times, by default the planned ones. Time as a factor allows only those it has met."""
     if times is None:
@@ -41,9 +57,8 @@ def outcome_times(record: Record, outcome: int, times: ArrayLike | None) -> NDAr
     # In a mixed model, time may be any predictor.
     times = as_times(times) if record.spec.events else as_numbers(times, "times")
     encoded, data = record.encoding.outcomes[outcome], record.study.outcomes[outcome]
-    matrices = (encoded.fixed, encoded.random, encoded.residual)
     between = times[~np.isin(times, data.time)]
-    if len(between) and any(record.spec.time in matrix.factors for matrix in matrices):
+    if len(between) and time_is_factor(record, outcome):
         raise InputError(
             f"{record.spec.time!r} is a factor in the model of {encoded.name!r}, which is then "
             f"not defined at {between[0]:g}. Choose from "

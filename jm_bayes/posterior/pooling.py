@@ -66,8 +66,9 @@ def pool(imputed: pd.DataFrame, analysis: Callable[[pd.DataFrame], tuple]) -> pd
         raise InputError("The analysis must return the same terms for every imputation.")
     estimates, se, df = np.stack([result.to_numpy() for result in results]).transpose(2, 0, 1)
     notes = imputed["note"].dropna().unique() if "note" in imputed else []
+    parts = dict.fromkeys(part for note in notes for part in str(note).split("; ") if part)
     columns = rubin(estimates, se**2, df.min(axis=0))
-    return pd.DataFrame({"term": terms, **columns, "note": max(notes, key=len, default="")})
+    return pd.DataFrame({"term": terms, **columns, "note": "; ".join(parts)})
 
 
 def _read(result: Any, number: object) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from jm_bayes.errors import InputError
 from jm_bayes.posterior.ancova import BASELINE, Regressions, adjustment, tipping_table
 from jm_bayes.posterior.arms import Arms
 from jm_bayes.posterior.imputation import ASSUMPTIONS, REFERENCE_BASED, Imputer, long_table
+from jm_bayes.posterior.means import mean_columns
 from jm_bayes.posterior.missed import Visits
 from jm_bayes.posterior.outcomes import (
     as_numbers,
@@ -208,6 +209,11 @@ def _analyses(
         raise InputError(f"An ANCOVA takes one 'time', not {time!r}.")
     times = outcome_times(record, position, time)[-1:]
     assumptions = _assumptions(record, position, assumptions, arm, reference)
+    if arm not in mean_columns(record, position):
+        raise InputError(
+            f"Values would be imputed as if {arm!r} had no effect, which draws the ANCOVA towards "
+            "zero. Add it to the outcome's formula."
+        )
     covariates = adjustment(record, position, arms, times[0], covariates)
     if BASELINE in formulas.columns(covariates) and BASELINE not in record.study.subjects:
         times = np.append(0.0, times)
