@@ -327,3 +327,14 @@ def test_updates_are_the_predictions_at_each_visit(pbc):
     direct = pbc.predict_survival(landmark=last["landmark"], times=12, ids=2, draws=10)
     assert last["estimate"] == pytest.approx(direct.survival.mean().item(), abs=1e-3)
     assert jm.plots.prediction_updates(updates).shape == (2, 4)
+
+
+def test_updates_keep_to_the_visits_when_time_is_a_factor():
+    months = {"bdi.pre": 0, "bdi.2m": 2, "bdi.3m": 3, "bdi.5m": 5, "bdi.8m": 8}
+    outcome = jm.Outcome("bdi ~ factor(month)", random="1", wide=months)
+    event = jm.Event(schedule=list(months.values()), baseline="constant")
+    model = jm.JointModel(subject="id", time="month", outcomes=outcome, events=event)
+    wide = jm.datasets.btheb()
+    fit = model.at(model.prior_summary(wide).assign(estimate=0.1), wide)
+    updates = fit.predict_updates(subject=2, horizon=6, landmarks=2)
+    assert updates.trajectory["time"].tolist() == [0, 2, 3, 5]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jm_bayes.design.outcome import recording
 from jm_bayes.errors import InputError
+from jm_bayes.posterior.outcomes import time_is_factor
 from jm_bayes.posterior.population import as_times, choose_events
 from jm_bayes.posterior.prediction.history import as_time, at_risk, chosen_subjects
 from jm_bayes.posterior.prediction.survival import DRAWS, predict_survival
@@ -95,6 +96,11 @@ def predict_updates(
 
     trajectory, survival, measurements = {}, {}, []
     grid = np.linspace(seen.min(initial=landmarks[0]), horizon, _TIMES)
+    met = [
+        set(data.time) for k, data in enumerate(record.study.outcomes) if time_is_factor(record, k)
+    ]
+    if met:
+        grid = np.array(sorted(time for time in set.intersection(*met) if time <= horizon))
     for landmark in landmarks.tolist():
         shared: dict[str, Any] = {
             "landmark": landmark,
