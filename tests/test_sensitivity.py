@@ -146,3 +146,12 @@ def test_the_command(saved, tmp_path, capsys, arguments, rows):
 def test_the_command_refuses(saved, capsys, arguments, message):
     assert main(["sensitivity", str(saved), *arguments.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_refused_variant_is_named_once(visits):
+    model = MODEL.replace(
+        outcomes=jm.Outcome("y ~ factor(t) * arm"), events=DROPOUT.replace(links=[])
+    )
+    fit = model.fit(visits, method="ml", cores=1, progress=False)
+    with pytest.raises(jm.InputError, match=r"^In 'links: value': The link"):
+        fit.sensitivity("arm", 4, links="value", progress=False)

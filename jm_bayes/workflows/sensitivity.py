@@ -91,7 +91,7 @@ def sensitivity(
     own = timed if AS_FITTED in reading else asked
     results = {AS_FITTED: (differences(record, own, arms), record.notes)}
     tasks = {
-        name: (spec, record.study, settings, name, timed if name in reading else asked, arms)
+        name: (spec, record.study, settings, timed if name in reading else asked, arms)
         for name, spec in models.items()
     }
     results |= run_tasks(_refit, tasks, executor=executor, store=store, progress=progress)
@@ -142,10 +142,7 @@ def _reads(spec: Spec) -> bool:
 
 
 def _refit(
-    spec: Spec, study: Study, settings: Settings, label: str, asked: Estimands, arms: Arms
+    spec: Spec, study: Study, settings: Settings, asked: Estimands, arms: Arms
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    try:
-        record = fit_study(spec, study, settings)
-        return differences(record, asked, arms), record.notes
-    except InputError as error:
-        raise InputError(f"With {label}: {error}") from None
+    record = fit_study(spec, study, settings)
+    return differences(record, asked, arms), record.notes
