@@ -101,3 +101,18 @@ def test_a_refusal_leaves_an_existing_file(fit, tmp_path, name, options, message
     with pytest.raises(jm.InputError, match=message):
         jm.write_report(fit, tmp_path / name, **options)
     assert (tmp_path / name).read_text() == "kept"
+
+
+def test_it_names_the_scale_of_each_mean_and_the_column_of_numbered_arms(tmp_path):
+    visits, subjects = jm.datasets.pbc()
+    subjects["drug"] = 1 * (subjects["drug"] != "placebo")
+    outcomes = [
+        jm.Outcome("log(bili) ~ year * drug", name="bili", random="1"),
+        jm.Outcome("high ~ year", family="bernoulli", random="1"),
+    ]
+    model = jm.JointModel(subject="id", time="year", outcomes=outcomes)
+    data = visits.assign(high=(visits["bili"] > 2).map({True: "yes", False: "no"})), subjects
+    fit = model.at(model.prior_summary(*data).assign(estimate=0.1), *data)
+    page = jm.write_report(fit, tmp_path / "page.html", checks=False).read_text()
+    assert "on the scale of log(bili)" in page and "probability that high is yes" in page
+    assert "drug 1 \N{MINUS SIGN} drug 0" in page

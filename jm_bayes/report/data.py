@@ -61,7 +61,7 @@ def _table(request: Request, caption: str, corner: str, rows: list[Row]) -> Tabl
     groups = [("All", np.ones(len(request.record.study), bool))]
     if (arms := request.arms) is not None:
         own = sorted((level, arms.codes == k) for k, level in enumerate(arms.levels))
-        groups = [(label(level), members) for level, members in own] + groups
+        groups = [(request.named(level), members) for level, members in own] + groups
     cells = [[name, *(cell(members) for _, members in groups)] for name, cell in rows]
     headers = [corner, *(name for name, _ in groups)]
     return Table(caption, headers, cells, [False, *[True] * len(groups)])
@@ -126,6 +126,6 @@ def _patterns(request: Request, schedule: tuple[float, ...]) -> Table:
         f"Patterns of attended (\N{BLACK CIRCLE}) and missed (\N{WHITE CIRCLE}) visits, at "
         f"{record.spec.time} {listed(schedule)}."
     )
-    headers = ["Pattern", *map(label, table.columns[:-1]), "All"]
+    headers = ["Pattern", *map(request.named, table.columns[:-1]), "All"]
     cells = [[first, *(f"{count:,}" for count in others)] for first, *others in rows]
     return Table(caption, headers, cells, [False, *[True] * table.shape[1]])

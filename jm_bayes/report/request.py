@@ -17,6 +17,7 @@ from jm_bayes.posterior.population import Population
 from jm_bayes.posterior.printing import arm
 from jm_bayes.posterior.summary import summary
 from jm_bayes.posterior.survival_question import hazard_columns
+from jm_bayes.report.blocks import label
 from jm_bayes.report.privacy import ASK, SMALLEST_GROUP, anonymous
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.arguments import read_count, read_times
@@ -83,6 +84,10 @@ class Request:
     def summary(self) -> pd.DataFrame:
         """The fit's summary, which several sections read."""
         return summary(self.record)
+
+    def named(self, level: Any) -> str:
+        """A group's name. A bare number or truth value needs its column beside it."""
+        return level if isinstance(level, str) else f"{self.by} {label(level)}"
 
     def held(self, reads: Collection[str]) -> dict[str, Any]:
         """The part of ``at`` on which a result depends."""

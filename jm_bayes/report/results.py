@@ -19,6 +19,7 @@ from jm_bayes.report.blocks import Block, Heading, Table, Text, attempt, label, 
 from jm_bayes.report.figures import figure
 from jm_bayes.report.privacy import SMALLEST_GROUP
 from jm_bayes.report.request import Request
+from jm_bayes.results.record import Record
 
 DRAWS = 400  # behind a picture; a table has all the draws that its function would use
 _POINTS = 21  # along a mean with no planned times
@@ -32,14 +33,27 @@ def curves(request: Request) -> Iterator[Block]:
         "Curves are averaged over the random effects, and over the covariates of each group's own "
         f"subjects.{_held(request)}"
     )
-    for k, outcome in enumerate(record.spec.outcomes):
-        yield Heading(f"Mean of {outcome.name}")
+    for k in range(len(record.spec.outcomes)):
+        yield from _mean_heading(record, k)
         yield from attempt(_means(request, k))
     for process, events in enumerate(record.spec.processes):
         yield Heading(f"Time to {listed((event.name for event in events), 'or')}")
         # The default event stands for all of the first group. The second's are asked for by name.
         for name in [event.name for event in events] if process else [None]:
             yield from attempt(_survival(request, process, name))
+
+
+def _mean_heading(record: Record, outcome: int) -> Iterator[Block]:
+    """The heading, and the scale where the outcome's name does not give it."""
+    encoded = record.encoding.outcomes[outcome]
+    spec = encoded.spec
+    yield Heading(f"Mean of {spec.name}")
+    if spec.family == "bernoulli":
+        yield Text(f"Means are the probability that {spec.response} is {encoded.levels[-1]}.")
+    elif spec.trials is not None:
+        yield Text(f"Means are the probability that one trial counts towards {spec.response}.")
+    elif spec.name != spec.response:
+        yield Text(f"Means are on the scale of {spec.response}.")
 
 
 def _means(request: Request, outcome: int) -> Iterator[Block]:
@@ -69,10 +83,13 @@ def _means(request: Request, outcome: int) -> Iterator[Block]:
     others = " Dashes are those who remain, who are not a randomised group." * (len(drawn) > 1)
 
     def draw() -> Any:
-        ax = effect_plots.population_means(pd.concat(drawn).drop(columns="note"))
+        rows = pd.concat(drawn).drop(columns="note")
+        if request.by is not None:
+            rows["group"] = rows["group"].map(request.named)
+        ax = effect_plots.population_means(rows)
         return ax.set_xlabel(effect_plots.plain(record.spec.time)).axes or ax
 
-    yield figure(f"{caption}, with 95% bands.{others}{_notes(table)}", draw)
+    yield figure(f"{caption}, with 95% bands.{_notes(table)}{others}", draw)
     yield from omitted
     yield _by_time(request, f"{caption}.{_notes(table)}", table, "group")
 
@@ -123,12 +140,12 @@ def contrasts(request: Request) -> Iterator[Block]:
         )
         return
     yield Text(
-        f"Each level of {arms.column} less {label(arms.reference)}, with all subjects put in each "
-        f"arm in turn. These are effects of treatment only if {arms.column} was randomised."
-        + _held(request)
+        f"Each level of {arms.column} less {request.named(arms.reference)}, with all subjects put "
+        f"in each arm in turn. These are effects of treatment only if {arms.column} was "
+        f"randomised.{_held(request)}"
     )
     for k, outcome in enumerate(record.spec.outcomes):
-        yield Heading(f"Mean of {outcome.name}")
+        yield from _mean_heading(record, k)
         options = {"outcome": outcome.name, "at": request.held(mean_columns(record, k))}
         caption = f"The difference in the mean of {outcome.name}"
         caption += " had nobody left" * bool(record.spec.events)
@@ -163,7 +180,8 @@ def _contrast(
     table = contrast(
         record, arms.column, times, quantity=quantity, reference=arms.reference, **options
     )
-    versus = [f"{label(arm)} \N{MINUS SIGN} {label(arms.reference)}" for arm in table["arm"]]
+    table[["arm", "reference"]] = table[["arm", "reference"]].map(request.named)
+    versus = table["arm"] + " \N{MINUS SIGN} " + table["reference"]
     labels = {"time": record.spec.time, "versus": "Contrast"}
     shown = table.assign(versus=versus).drop(columns="sd")
     yield numbers(f"{caption}.{_notes(table)}", shown, labels)
