@@ -147,6 +147,6 @@ def test_an_age_scale_with_entry_gives_the_value_link_of_time_in_study():
     ],
 )
 def test_tables_that_look_like_a_mistake_are_warned_of(visits, subjects, message):
-    read_study(model(), VISITS, SUBJECTS)
+    read_study(model(), VISITS.groupby("id").tail(1), SUBJECTS)
     with pytest.warns(UserWarning, match=message):
         read_study(model(), visits, subjects)

@@ -41,7 +41,7 @@ def _clocks(spec: Spec, study: Study) -> Iterator[str]:
         np.minimum.at(first, rows.subject, rows.time)
     last = max(rows.time.max() for rows in study.outcomes)
     from_zero = event.entry is None and event.start is None
-    if from_zero and first.min() <= end.min() and np.mean(2 * first > end) > 0.5:
+    if from_zero and 0 < first.min() <= end.min() and np.mean(2 * first > end) > 0.5:
         yield (
             f"Everyone is taken to be at risk from time zero, but the first visit is at "
             f"{first.min():g}, and nobody leaves before it. On an age or calendar scale that "
