@@ -150,3 +150,38 @@ def test_tables_that_look_like_a_mistake_are_warned_of(visits, subjects, message
     read_study(model(), VISITS.groupby("id").tail(1), SUBJECTS)
     with pytest.warns(UserWarning, match=message):
         read_study(model(), visits, subjects)
+
+
+def test_a_saved_fit_prints_its_doubts_and_what_counted_as_censored(tmp_path):
+    status = np.where(SUBJECTS["died"], "dead", "alive").astype(object)
+    status[np.flatnonzero(status == "alive")[:2]] = "-99"
+    with pytest.warns(UserWarning, match="If a merge"):
+        fit = model(codes="dead").fit(
+            pd.concat([VISITS, VISITS]), SUBJECTS.assign(died=status), method="ml", progress=False
+        )
+    fit.save(tmp_path / "fit.nc")
+    printed = repr(jm.load(tmp_path / "fit.nc"))
+    assert f"censored: alive ({(status == 'alive').sum()}), -99 (2)" in printed
+    assert "If a merge" in printed
+    with pytest.raises(jm.InputError, match="over 100 times that"):
+        fit.marginal_survival([1e9])
+
+
+def test_an_outcome_without_noise_has_no_maximum():
+    exact = VISITS.assign(y=0.1 * VISITS["id"] + VISITS["t"] * np.sin(VISITS["id"]))
+    with pytest.raises(jm.InputError, match="fits every measurement"):
+        model().fit(exact, SUBJECTS, method="ml", progress=False)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([], "have no value"),
+        ([["y", None, "t", 1]], "no parameter 'y..t'"),
+        ([["y", "fixed", "t", "#DIV/0!"]], "not '#DIV/0!'"),
+    ],
+)
+def test_a_broken_table_of_parameters(rows, message):
+    table = pd.DataFrame(rows, columns=["submodel", "block", "term", "estimate"])
+    with pytest.raises(jm.InputError, match=message):
+        model().at(table, VISITS, SUBJECTS)

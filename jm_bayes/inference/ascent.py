@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jm_bayes.design.coordinates import REAL_KINDS, Coordinates
+from jm_bayes.errors import InputError
 from jm_bayes.inference.prior import log_prior, prior_gradient
 from jm_bayes.inference.shards import Likelihood
 
@@ -93,7 +94,13 @@ def first_bounded(coordinates: Coordinates) -> int:
 
 def curvature(x: NDArray, gradients: NDArray) -> NDArray:
     """The negative Hessian, from the gradients on a stencil."""
-    information = np.linalg.solve(x[1:] - x[0], gradients[0] - gradients[1:])
+    try:
+        information = np.linalg.solve(x[1:] - x[0], gradients[0] - gradients[1:])
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "The likelihood rises without limit, as when the model fits every measurement "
+            "exactly. Check that the outcome is measured, and not itself a fitted value."
+        ) from None
     return (information + information.T) / 2
 
 

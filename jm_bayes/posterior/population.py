@@ -16,6 +16,7 @@ from jm_bayes.errors import ExtrapolationWarning, InputError, first_few, suggest
 from jm_bayes.tables.study import Study
 
 MOST_GROUPS = 50
+_FARTHEST = 100  # times the length of follow-up
 MOST_NUMBERS = 250_000_000  # in one result: 2 GB
 _DIMENSIONS = ("chain", "draw", "time", "event", "subject")
 
@@ -179,7 +180,12 @@ def as_times(times: ArrayLike, name: str = "times") -> NDArray:
 
 
 def warn_beyond(times: ArrayLike, end: float) -> None:
-    """Warn of times after ``end``, the last that the data cover."""
+    """Warn of times after ``end``, the last that the data cover, and refuse those far past it."""
+    if 0 < _FARTHEST * end < (last := np.ravel(times).max(initial=0)):
+        raise InputError(
+            f"Follow-up ends at {end:g}, and {last:g} is over {_FARTHEST} times that. "
+            "Check its unit."
+        )
     beyond = [f"{time:g}" for time in np.ravel(times) if time > end]
     if beyond:
         warnings.warn(

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jm_bayes.design.event import EventEncoding
+from jm_bayes.errors import first_few
 from jm_bayes.posterior.summary import covariances, hazard_ratios, summary
 from jm_bayes.results.record import Record
 from jm_bayes.tables import missing_patterns
+from jm_bayes.tables.doubts import doubts
 
 _METHODS = {
     "nuts": "sampled by NUTS",
@@ -33,7 +35,8 @@ class Section(NamedTuple):
 def sections(record: Record) -> Iterator[Section]:
     """What a printed fit says, in order."""
     kind = "Joint model" if record.spec.events else "Mixed model"
-    yield Section(f"{kind}, {_METHODS[record.method]}", [*counts(record), *_run(record)])
+    opening = [*counts(record), *_censored(record), *_run(record)]
+    yield Section(f"{kind}, {_METHODS[record.method]}", opening)
     yield Section("Model", list(model_lines(record)))
     if any(event.schedule for event in record.spec.events):
         patterns = missing_patterns(record.spec, record.study, arm(record))
@@ -46,8 +49,8 @@ def sections(record: Record) -> Iterator[Section]:
     if len(ratios := hazard_ratios(record)):
         yield Section("Hazard ratios, per unit and per between-subject SD", [], ratios)
     yield Section("Variances and covariances of the random effects", [], covariances(record))
-    if record.notes:
-        yield Section("Warnings", list(record.notes))
+    if warnings := [*doubts(record.spec, record.study), *record.notes]:
+        yield Section("Warnings", warnings)
 
 
 def to_text(record: Record) -> str:
@@ -103,6 +106,11 @@ def counts(record: Record) -> Iterator[str]:
         yield ", ".join(f"{e.name}: {n:,}" for e, n in zip(encoding.events, events, strict=True))
     if unmeasured := study.dropped.get("subjects"):
         yield f"{unmeasured:,} subjects with no measurements are left out"
+
+
+def _censored(record: Record) -> Iterator[str]:
+    if statuses := [f"{status} ({n:,})" for status, n in record.study.censored.items()]:
+        yield f"counted as censored: {first_few(statuses, 12)}"
 
 
 def model_lines(record: Record) -> Iterator[str]:

@@ -12,6 +12,7 @@ from jm_bayes.posterior.printing import counts
 from jm_bayes.report.blocks import Block, Table, Text, code, label, listed
 from jm_bayes.report.request import Request
 from jm_bayes.tables import missing_patterns, needs
+from jm_bayes.tables.doubts import doubts
 
 _MOST_PATTERNS, _MOST_LEVELS, _MOST_VALUES = 12, 8, 5
 _DOTS = str.maketrans("X.", "\N{BLACK CIRCLE}\N{WHITE CIRCLE}")
@@ -23,6 +24,7 @@ def data(request: Request) -> Iterator[Block]:
     """Counts by group, attendance, and the patterns of missed visits."""
     record = request.record
     yield Text(" ".join(f"{line}." for line in counts(record)))
+    yield from (Text(doubt, "warning") for doubt in doubts(record.spec, record.study))
     yield from _filters(request)
     if request.by is not None and request.guessed:
         yield Text(

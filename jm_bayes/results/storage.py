@@ -5,7 +5,7 @@ everything else as JSON text. Nothing in it is ever run.
 """
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,7 @@ class _Header:
     info: dict[str, Any]
     notes: tuple[str, ...]
     dropped: dict[str, int]
+    censored: dict[str, int] = field(default_factory=dict)
 
 
 def save(record: Record, path: str | PathLike[str]) -> None:
@@ -60,6 +61,7 @@ def save(record: Record, path: str | PathLike[str]) -> None:
         record.info,
         record.notes,
         study.dropped,
+        study.censored,
     )
     text = TypeAdapter(_Header).dump_json(header, exclude={"encoding": {"spec": {"data"}}})
     tree.attrs["jm_bayes_format"] = FORMAT
@@ -123,7 +125,15 @@ def _record(tree: "xr.DataTree") -> Record:
         table = own["periods"]
         periods = Periods(_owners(table, len(ids)), table["start"].to_numpy(), _frame(table))
     ids = ids if ids.dtype.kind == "i" else ids.astype(object)
-    study = Study(ids, _frame(own["subjects"]), tuple(outcomes), follow_up, periods, header.dropped)
+    study = Study(
+        ids,
+        _frame(own["subjects"]),
+        tuple(outcomes),
+        follow_up,
+        periods,
+        header.dropped,
+        header.censored,
+    )
 
     theta, effects = own["theta"].to_numpy(), None
     if header.parameters != encoding.parameters.keys or theta.shape[2] != len(header.parameters):

@@ -57,7 +57,9 @@ def read_study(spec: Spec, visits: Source | None = None, subjects: Source | None
     follow_up: list[FollowUp] = []
     for events in spec.processes:
         if events[0].schedule is None:
-            follow_up.append(read_timed(data, events, spans, last_visit))
+            known, censored = read_timed(data, events, spans, last_visit)
+            follow_up.append(known)
+            study = replace(study, censored=censored)
         else:
             timed = follow_up[0] if follow_up else None
             follow_up.append(derive_dropout(data, events, study.outcomes, timed))

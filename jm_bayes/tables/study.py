@@ -111,6 +111,8 @@ class Study:
         The hazards' covariates that change between start-stop rows, if there are any.
     dropped
         For each outcome's name, the number of rows left out because it was missing.
+    censored
+        For each status that is in no timed event's codes, the number of subjects who have it.
     """
 
     ids: NDArray
@@ -119,6 +121,7 @@ class Study:
     follow_up: tuple[FollowUp, ...] = ()
     periods: Periods | None = None
     dropped: dict[str, int] = field(default_factory=dict)
+    censored: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)

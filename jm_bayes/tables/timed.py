@@ -1,11 +1,13 @@
 """Follow-up for events whose times are recorded."""
 
+from collections import Counter
+
 import numpy as np
 from numpy.typing import NDArray
 
 from jm_bayes.spec import Event
 from jm_bayes.tables.causes import find_causes, read_status, require_cases
-from jm_bayes.tables.column import Column, later
+from jm_bayes.tables.column import Column, later, spell
 from jm_bayes.tables.joined import Joined, Reader
 from jm_bayes.tables.periods import Spans
 from jm_bayes.tables.study import FollowUp
@@ -15,8 +17,11 @@ _ONE_ROW = "A subject has one value of it. For start-stop rows, name their 'star
 
 def read_timed(
     data: Joined, events: tuple[Event, ...], spans: Spans | None, last_visit: NDArray[np.float64]
-) -> FollowUp:
-    """Read a group of competing events, and check it against each subject's last visit."""
+) -> tuple[FollowUp, dict[str, int]]:
+    """Read a group of competing events, and check it against each subject's last visit.
+
+    If the events have codes, the subjects who are censored are counted by their status.
+    """
     event = events[0]
     assert event.time is not None
     subject = np.arange(len(data)) if spans is None else spans.subject
@@ -72,6 +77,9 @@ def read_timed(
         data.refuse(after < 0, f"{source} is negative", "Zero means left-censored.")
         data.refuse(later(after, time), f"{source} is later than {event.time!r}")
         left = np.where(happened & later(time, after), np.maximum(after, entry), time)
-    return FollowUp(
-        entry, left, np.where(happened, time, np.inf), cause, np.full(len(data), np.inf)
-    )
+    censored: dict[str, int] = {}
+    if event.codes is not None and event.status is not None:
+        status = records(event.status, read_status).take(np.flatnonzero(last)[~happened])
+        censored = dict(Counter(map(spell, status.array())).most_common())
+    right = np.where(happened, time, np.inf)
+    return FollowUp(entry, left, right, cause, np.full(len(data), np.inf)), censored

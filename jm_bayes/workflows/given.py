@@ -51,8 +51,11 @@ def _values(parameters: Source | Mapping[str, float]) -> dict[str, float]:
         table = table.rename(columns=lambda name: str(name).strip().lower())
         for name in (name for name in _COLUMNS if name not in table):
             raise InputError(f"The table of parameters has no column {name!r}.")
-        keys = table[list(_COLUMNS[:3])].astype(str).agg(".".join, axis=1)
-        numbers = table["estimate"]
+        parts = (table[name].astype(str).fillna("") for name in _COLUMNS[:3])
+        keys, numbers = pd.Series(map(".".join, zip(*parts, strict=True))), table["estimate"]
     if keys.duplicated().any():
         raise InputError(f"These parameters are given twice: {first_few(keys[keys.duplicated()])}.")
-    return dict(zip(keys, pd.to_numeric(numbers, errors="coerce").astype(float), strict=True))
+    values = pd.to_numeric(numbers, errors="coerce").astype(float)
+    for k in np.flatnonzero(values.isna() & numbers.notna()):
+        raise InputError(f"{keys[k]} must be a number, not {numbers.iloc[k]!r}.")
+    return dict(zip(keys, values, strict=True))

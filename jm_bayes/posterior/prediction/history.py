@@ -110,7 +110,8 @@ def read_followed(record: Record, visits: Source | None, subjects: Source | None
     for events in record.spec.processes:
         if (first := events[0]).schedule is None:
             spans = read_spans(data, first.start, first.time) if first.start else None
-            follow_up.append(read_timed(data, events, spans, latest(study.outcomes, len(study))))
+            last_visit = latest(study.outcomes, len(study))
+            follow_up.append(read_timed(data, events, spans, last_visit)[0])
         else:
             follow_up.append(
                 derive_dropout(data, events, study.outcomes, next(iter(follow_up), None))
