@@ -8,7 +8,8 @@ from jm_bayes.design.encoding import Encoding
 from jm_bayes.likelihood.conditional import Conditional, conditional
 from jm_bayes.likelihood.subject import subject_logp
 
-_STEPS = 24
+_FEWEST_STEPS, _MOST_STEPS = 6, 24
+_STUCK = 0.002  # the chance left that a subject's chain has rejected every proposal
 _PROPOSAL_DF = 6.0
 _CHUNK = 2_000_000  # numbers held at once
 
@@ -50,7 +51,11 @@ def _metropolis(
     features: NDArray, design: Design, centre: Conditional, rng: np.random.Generator
 ) -> NDArray:
     current, weight = centre.mode, np.full(centre.log_det.shape, -np.inf)
-    for _ in range(_STEPS):
+    rejected = np.zeros(design.n_subjects)
+    for step in range(_MOST_STEPS):
+        # The first proposal is always accepted.
+        if step >= _FEWEST_STEPS and (rejected.max() / (step - 1)) ** step < _STUCK:
+            break
         stretch = np.sqrt(_PROPOSAL_DF / rng.chisquare(_PROPOSAL_DF, weight.shape))
         standard = rng.standard_normal(current.shape) * stretch[:, None]
         proposal = _place(centre, standard)
@@ -60,4 +65,5 @@ def _metropolis(
         accept = proposed + rng.standard_exponential(weight.shape) > weight
         current = np.where(accept[:, None], proposal, current)
         weight = np.where(accept, proposed, weight)
+        rejected += 1 - accept.mean(axis=0)
     return current

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError
+from jm_bayes.likelihood.chunks import threaded
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
 from jm_bayes.posterior.means import Rows, check_finite_mean, had_nobody_left, mean_columns
@@ -193,11 +194,15 @@ def _integrated(
     rule = choose_rule(record.encoding, on_pilot, len(theta))
     points = len(rule.effects(theta[:1], axes[:1])[1])
     sums = np.zeros((2, len(theta), len(weights), len(times)))
+
+    def add(cases: _Cases, shares: NDArray, draws: slice) -> None:
+        effects = rule.effects(theta[draws], axes[draws])
+        sums[:, draws] += shares @ cases.sums(theta[draws], *effects)
+
     for some in blocks(len(subjects), len(times), _CASES):
         cases = build(subjects[some], times)
-        for draws in blocks(len(theta), max(points * q, cases.rows.offset.size), 500_000):
-            effects = rule.effects(theta[draws], axes[draws])
-            sums[:, draws] += weights[:, some] @ cases.sums(theta[draws], *effects)
+        runs = blocks(len(theta), max(points * q, cases.rows.offset.size), 200_000)
+        threaded(partial(add, cases, weights[:, some]), runs, None)
     with np.errstate(invalid="ignore"):
         return sums[1] / sums[0]
 

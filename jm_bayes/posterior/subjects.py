@@ -1,6 +1,7 @@
 """Each subject's own random effects and prediction line."""
 
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError, first_few
-from jm_bayes.likelihood.chunks import pieces
+from jm_bayes.likelihood.chunks import available_cores, pieces, threaded
 from jm_bayes.likelihood.marginal import first_centre, integrals
 from jm_bayes.posterior.outcomes import choose_outcome, frame_at, outcome_times
 from jm_bayes.posterior.population import check_size
@@ -46,7 +47,7 @@ def subject_effects(
     chosen, rows = _positions(record, subjects), effect_rows(record, draws)
     terms = [(o.name, term) for o in record.encoding.outcomes for term in o.random.names]
     tables = []
-    for group, effects in effects_in_chunks(record, rows, chosen, seed):
+    for group, effects in effects_in_chunks(record, rows, chosen, seed, cores=available_cores()):
         means = _conditional_means(record, group)
         flat = effects.transpose(0, 2, 1).reshape(len(rows), -1)
         labels = pd.DataFrame(terms * len(group), columns=["outcome", "term"])
@@ -103,7 +104,7 @@ def subject_lines(
         return own.family.mean(predictor, own.context(parameters, theta, frame))
 
     rows, point, tables = effect_rows(record, draws), point_estimate(record), []
-    for group, effects in effects_in_chunks(record, rows, chosen, seed, each):
+    for group, effects in effects_in_chunks(record, rows, chosen, seed, each, available_cores()):
         if grid is None:
             visits, owner = rows_of(data.subject, group)
             frame = data.frame.iloc[visits].reset_index(drop=True)
@@ -137,7 +138,7 @@ def effect_rows(record: Record, draws: int) -> NDArray:
 
 
 def effects_in_chunks(
-    record: Record, rows: NDArray, subjects: NDArray, seed: int, width: int = 1
+    record: Record, rows: NDArray, subjects: NDArray, seed: int, width: int = 1, cores: int = 1
 ) -> Iterator[tuple[NDArray, NDArray]]:
     """Groups of subjects, and their effects (row, effect, subject).
 
@@ -145,8 +146,12 @@ def effects_in_chunks(
     """
     seed = read_count(seed, "seed", 0)
     groups = pieces(subjects, _CELLS // (len(rows) * len(record.encoding.effects) * width))
-    for number, group in enumerate(groups):
-        yield group, record.effects_at(rows, group, seed * len(groups) + number)
+
+    def draw(number: int) -> tuple[NDArray, NDArray]:
+        return groups[number], record.effects_at(rows, groups[number], seed * len(groups) + number)
+
+    for numbers in batched(range(len(groups)), cores):
+        yield from threaded(draw, numbers, cores)
 
 
 def check_seed(seed: int) -> None:

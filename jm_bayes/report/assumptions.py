@@ -6,7 +6,7 @@ from importlib.metadata import version
 from jm_bayes.report.blocks import Block, Facts, label, listed
 from jm_bayes.report.model import meaning
 from jm_bayes.report.request import Request
-from jm_bayes.report.results import DRAWS
+from jm_bayes.report.results import COMPETING_DRAWS, DRAWS
 from jm_bayes.results.record import Record
 from jm_bayes.workflows.variants import ignorable
 
@@ -82,4 +82,7 @@ def provenance(request: Request) -> Iterator[Block]:
         facts.append(("Visits in simulated curves", listed(request.visit_times.tolist())))
     if len(record.flat_theta) > DRAWS:
         facts.append(("Pictures of curves", f"About {DRAWS} evenly spaced draws"))
+    competing = any(len(group) > 1 for group in record.spec.processes)
+    if competing and len(record.flat_theta) > COMPETING_DRAWS:
+        facts.append(("Tables of competing risks", f"About {COMPETING_DRAWS:,} such draws"))
     yield Facts(facts)

@@ -22,6 +22,7 @@ from jm_bayes.report.request import Request
 from jm_bayes.results.record import Record
 
 DRAWS = 400  # behind a picture; a table has all the draws that its function would use
+COMPETING_DRAWS = 1000  # but for competing risks, whose integrals over time are costly
 _POINTS = 21  # along a mean with no planned times
 _OBSERVED = "Bands are 95% intervals. The estimate from follow-up alone is drawn over them."
 
@@ -104,6 +105,7 @@ def _survival(request: Request, process: int, event: str | None) -> Iterator[Blo
     }
     grid = np.linspace(events[0].edges[0], events[0].edges[-1], curve_plots.TIMES)
     drawn = marginal_survival(record, grid, draws=DRAWS, **options)
+    options["draws"] = COMPETING_DRAWS if len(events) > 1 else None
     stated = marginal_survival(record, request.event_times(process), **options)
     observed = "Bands are 95% intervals." if options["at"] else _OBSERVED
     if len(events) == 1:
@@ -161,6 +163,7 @@ def _event_contrasts(request: Request, process: int, names: str) -> Iterator[Blo
     options: dict[str, Any] = {
         "at": request.held(hazard_columns(request.record, process)),
         "visit_times": request.visits(process),
+        "draws": COMPETING_DRAWS if len(events) > 1 else None,
     }
     for event in events:
         quantity = "survival" if len(events) == 1 else "incidence"
