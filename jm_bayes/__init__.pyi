@@ -2,10 +2,10 @@ from . import datasets, plots
 from .errors import ConvergenceWarning, ExtrapolationWarning, InputError
 from .fit import Fit, load
 from .model import JointModel
-from .posterior.pooling import pool
 from .posterior.prediction.own_risks import evaluate
-from .posterior.subject_survival import survival_curves
 from .posterior.summary import summarise
+from .posterior.survival.conditional import survival_curves
+from .posterior.treatment.pooling import pool
 from .report.page import write_report
 from .spec import Event, Link, Outcome, Prior
 from .workflows.compare import compare

@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from jm_bayes.posterior import contrasts, printing, subjects, survival_times, variance
+from jm_bayes.posterior import printing, subjects, variance
 from jm_bayes.posterior import summary as summaries
 from jm_bayes.posterior.checks.dropout import check_dropout
 from jm_bayes.posterior.checks.prior import check_priors
-from jm_bayes.posterior.diagnose import diagnose
-from jm_bayes.posterior.marginal_survival import marginal_survival
+from jm_bayes.posterior.diagnostics.diagnose import diagnose
 from jm_bayes.posterior.prediction.evaluate import evaluate
 from jm_bayes.posterior.prediction.survival import predict_survival
 from jm_bayes.posterior.prediction.trajectory import predict_trajectory
 from jm_bayes.posterior.prediction.updates import predict_updates
-from jm_bayes.posterior.subject_survival import subject_survival
+from jm_bayes.posterior.survival import times as survival_times
+from jm_bayes.posterior.survival.conditional import subject_survival
+from jm_bayes.posterior.survival.marginal import marginal_survival
+from jm_bayes.posterior.treatment import contrasts
 from jm_bayes.results import labels, storage
 from jm_bayes.results.record import Record
 from jm_bayes.workflows import imputation, likelihood_ratio, simulating

@@ -24,8 +24,8 @@ import jm_bayes as jm
 from jm_bayes.cli.checking import check as check_command
 from jm_bayes.inference.problem import Problem
 from jm_bayes.plots.checks import dropout_check, prior_check
+from jm_bayes.posterior.checks.continuation import Continuation
 from jm_bayes.posterior.checks.prior import prior_predictive
-from jm_bayes.posterior.continuation import Continuation
 from jm_bayes.simulation.priors import draw_prior
 from jm_bayes.simulation.writing import write_tables
 from jm_bayes.tables import read_study

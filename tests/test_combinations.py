@@ -19,7 +19,8 @@ from jm_bayes.components.laws import LAWS
 from jm_bayes.components.links import LINKS
 from jm_bayes.design.design import Design
 from jm_bayes.likelihood.subject import subject_logp
-from jm_bayes.posterior import remaining, survival_samples
+from jm_bayes.posterior.survival import samples as survival_samples
+from jm_bayes.posterior.treatment import remaining
 from jm_bayes.simulation import studies
 from jm_bayes.tables import read_study
 

@@ -11,7 +11,7 @@ import pytest
 
 import jm_bayes as jm
 from jm_bayes.cli import main
-from jm_bayes.posterior.ranking import stacking_weights
+from jm_bayes.posterior.loo.ranking import stacking_weights
 from jm_bayes.tables import read_study
 from jm_bayes.workflows.comparable import difference
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import jm_bayes as jm
-from jm_bayes.posterior.contrasts import contrast, population_means
+from jm_bayes.posterior.treatment.contrasts import contrast, population_means
 
 SCHEDULE = [0.0, 1.0, 2.0, 4.0]
 BETA = {"Intercept": 0.3, "t": -0.2, "arm[b]": 0.1, "x": 0.5, "t:arm[b]": 0.15}

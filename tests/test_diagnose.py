@@ -11,9 +11,9 @@ from scipy import stats
 import jm_bayes as jm
 from jm_bayes.components.families import FAMILIES, Context
 from jm_bayes.plots.diagnostics import diagnosis
-from jm_bayes.posterior.diagnose import diagnose
 from jm_bayes.posterior.diagnostics import pivots
 from jm_bayes.posterior.diagnostics.associations import check_associations
+from jm_bayes.posterior.diagnostics.diagnose import diagnose
 from jm_bayes.posterior.diagnostics.hazards import check_hazards
 from jm_bayes.posterior.diagnostics.pivots import Pivots, score_test
 from jm_bayes.posterior.diagnostics.shape import check_shape

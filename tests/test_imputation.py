@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import jm_bayes as jm
-from jm_bayes.posterior.contrasts import contrast
-from jm_bayes.posterior.pooling import pool
+from jm_bayes.posterior.treatment.contrasts import contrast
+from jm_bayes.posterior.treatment.pooling import pool
 from jm_bayes.workflows.imputation import ancova, impute, tipping_point
 
 TIMES = np.array([0.0, 1.0, 2.0, 4.0])

@@ -10,9 +10,9 @@ from arviz_stats.base import array_stats
 from scipy import special, stats
 
 import jm_bayes as jm
-from jm_bayes.posterior import pointwise as pointwises
-from jm_bayes.posterior.pointwise import pointwise
-from jm_bayes.posterior.psis import smooth
+from jm_bayes.posterior.loo import pointwise as pointwises
+from jm_bayes.posterior.loo.pointwise import pointwise
+from jm_bayes.posterior.loo.psis import smooth
 
 pytestmark = pytest.mark.filterwarnings("ignore::jm_bayes.ConvergenceWarning")
 QUICK = {"seed": 1, "chains": 2, "draws": 300, "tune": 150, "cores": 1, "progress": False}

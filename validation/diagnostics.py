@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jm_bayes as jm
-from jm_bayes.posterior.diagnose import diagnose
+from jm_bayes.posterior.diagnostics.diagnose import diagnose
 from jm_bayes.posterior.printing import text_table
 from jm_bayes.tables import read_study
 from jm_bayes.workflows.executor import Executor, run_tasks

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 import jm_bayes as jm
-from jm_bayes.posterior.contrasts import contrast
 from jm_bayes.posterior.printing import text_table
+from jm_bayes.posterior.treatment.contrasts import contrast
 from jm_bayes.tables import read_study
 from jm_bayes.workflows.executor import Executor, run_tasks
 from jm_bayes.workflows.fitting import Settings, fit_study

@@ -48,7 +48,7 @@ def check(
     from jm_bayes.posterior.checks.dropout import check_dropout
     from jm_bayes.posterior.checks.prior import check_priors
     from jm_bayes.posterior.checks.replicates import REPLICATES
-    from jm_bayes.posterior.diagnose import diagnose
+    from jm_bayes.posterior.diagnostics.diagnose import diagnose
 
     record, count = open_fit(fit), REPLICATES if replicates is None else replicates
     if plots is not None:

@@ -156,7 +156,7 @@ def sensitivity(
 def _analyses() -> dict[str, tuple[Callable[..., Any], Callable[..., Any] | None]]:
     """Each analysis, and its picture."""
     from jm_bayes.plots import effects
-    from jm_bayes.posterior.contrasts import contrast, population_means
+    from jm_bayes.posterior.treatment.contrasts import contrast, population_means
     from jm_bayes.workflows import imputation
     from jm_bayes.workflows.sensitivity import sensitivity as models
 

@@ -67,9 +67,9 @@ def survival(
     """
     import pandas as pd
 
-    from jm_bayes.posterior import survival_times
-    from jm_bayes.posterior.marginal_survival import marginal_survival
-    from jm_bayes.posterior.survival_question import default_times
+    from jm_bayes.posterior.survival import times as survival_times
+    from jm_bayes.posterior.survival.marginal import marginal_survival
+    from jm_bayes.posterior.survival.question import default_times
 
     if plot is not None:
         check_picture(plot)
@@ -102,7 +102,7 @@ def demo(*, out: Path = Path("out")) -> None:
     from jm_bayes import datasets
     from jm_bayes.model import JointModel
     from jm_bayes.plots import curves
-    from jm_bayes.posterior.marginal_survival import marginal_survival
+    from jm_bayes.posterior.survival.marginal import marginal_survival
     from jm_bayes.results.files import check_writable
     from jm_bayes.spec import Event, Outcome
 
@@ -179,8 +179,8 @@ def _picture(record: "Record", table: "xr.Dataset", options: dict[str, Any]) -> 
 
     from jm_bayes.errors import ExtrapolationWarning
     from jm_bayes.plots import curves
-    from jm_bayes.posterior.marginal_survival import marginal_survival
     from jm_bayes.posterior.population import choose_events
+    from jm_bayes.posterior.survival.marginal import marginal_survival
 
     end = choose_events(record.encoding, options["event"])[0].edges[-1]
     times = np.linspace(table.attrs["start"], max(end, float(table["time"].max())), curves.TIMES)

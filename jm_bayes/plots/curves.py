@@ -11,9 +11,9 @@ from jm_bayes.design.event import EventEncoding
 from jm_bayes.errors import InputError
 from jm_bayes.plots.style import GREY, band, colour, finish, new_axes, plain
 from jm_bayes.posterior import nonparametric
-from jm_bayes.posterior.marginal_survival import marginal_survival
 from jm_bayes.posterior.population import Population, choose_events
 from jm_bayes.posterior.summary import summarise
+from jm_bayes.posterior.survival.marginal import marginal_survival
 from jm_bayes.results.record import Record
 from jm_bayes.tables.study import FollowUp
 

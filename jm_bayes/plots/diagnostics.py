@@ -9,7 +9,7 @@ import pandas as pd
 from jm_bayes.errors import InputError, suggest
 from jm_bayes.plots.style import GREY, colour, finish, new_axes, new_panels, plain
 from jm_bayes.posterior.convergence import HIGHEST_R_HAT, LOWEST_ESS
-from jm_bayes.posterior.diagnose import Diagnosis
+from jm_bayes.posterior.diagnostics.diagnose import Diagnosis
 from jm_bayes.posterior.diagnostics.influence import LARGE_SHIFT
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from jm_bayes.errors import InputError
 from jm_bayes.plots.curves import TIMES
 from jm_bayes.plots.style import GREY, band, colour, finish, new_axes, plain
-from jm_bayes.posterior.marginal_survival import marginal_survival
-from jm_bayes.posterior.means import had_nobody_left, mean_columns
 from jm_bayes.posterior.outcomes import choose_outcome
 from jm_bayes.posterior.population import Population, choose_events
-from jm_bayes.posterior.subject_survival import find_subjects, subject_survival
 from jm_bayes.posterior.summary import describe
-from jm_bayes.posterior.survival_question import hazard_columns
+from jm_bayes.posterior.survival.conditional import find_subjects, subject_survival
+from jm_bayes.posterior.survival.marginal import marginal_survival
+from jm_bayes.posterior.survival.question import hazard_columns
+from jm_bayes.posterior.treatment.means import had_nobody_left, mean_columns
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import observed_links
 

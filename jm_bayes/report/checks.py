@@ -10,7 +10,7 @@ from markupsafe import Markup
 from jm_bayes.plots.checks import dropout_check
 from jm_bayes.plots.diagnostics import diagnosis
 from jm_bayes.posterior.checks.dropout import check_dropout
-from jm_bayes.posterior.diagnose import diagnose
+from jm_bayes.posterior.diagnostics.diagnose import diagnose
 from jm_bayes.report.blocks import Block, Heading, Table, Text, attempt, listed
 from jm_bayes.report.figures import figure
 from jm_bayes.report.request import Request

@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError
-from jm_bayes.posterior.arms import Arms
-from jm_bayes.posterior.means import mean_columns
 from jm_bayes.posterior.outcomes import as_numbers, outcome_times, planned_times
 from jm_bayes.posterior.population import Population
 from jm_bayes.posterior.printing import arm
 from jm_bayes.posterior.summary import summary
-from jm_bayes.posterior.survival_question import hazard_columns
+from jm_bayes.posterior.survival.question import hazard_columns
+from jm_bayes.posterior.treatment.arms import Arms
+from jm_bayes.posterior.treatment.means import mean_columns
 from jm_bayes.report.blocks import label
 from jm_bayes.report.privacy import ASK, SMALLEST_GROUP, anonymous
 from jm_bayes.results.record import Record

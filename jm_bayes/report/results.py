@@ -9,12 +9,12 @@ import pandas as pd
 from jm_bayes.errors import InputError
 from jm_bayes.plots import curves as curve_plots
 from jm_bayes.plots import effects as effect_plots
-from jm_bayes.posterior.contrasts import contrast, population_means
-from jm_bayes.posterior.marginal_survival import marginal_survival
-from jm_bayes.posterior.means import mean_columns
-from jm_bayes.posterior.remaining import remaining_columns
 from jm_bayes.posterior.summary import summarise
-from jm_bayes.posterior.survival_question import hazard_columns
+from jm_bayes.posterior.survival.marginal import marginal_survival
+from jm_bayes.posterior.survival.question import hazard_columns
+from jm_bayes.posterior.treatment.contrasts import contrast, population_means
+from jm_bayes.posterior.treatment.means import mean_columns
+from jm_bayes.posterior.treatment.remaining import remaining_columns
 from jm_bayes.report.blocks import Block, Heading, Table, Text, attempt, label, listed, numbers
 from jm_bayes.report.figures import figure
 from jm_bayes.report.privacy import SMALLEST_GROUP

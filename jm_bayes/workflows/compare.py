@@ -9,9 +9,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from jm_bayes.errors import ConvergenceWarning, InputError
-from jm_bayes.posterior.loo import psis_loo
-from jm_bayes.posterior.pointwise import check_draws, thin
-from jm_bayes.posterior.ranking import ranking
+from jm_bayes.posterior.loo.estimate import psis_loo
+from jm_bayes.posterior.loo.pointwise import check_draws, thin
+from jm_bayes.posterior.loo.ranking import ranking
 from jm_bayes.tables import Source
 from jm_bayes.workflows.candidates import Candidate, Models, fits, named, read_candidate
 from jm_bayes.workflows.comparable import difference

@@ -8,11 +8,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError
-from jm_bayes.posterior.ancova import BASELINE, Regressions, adjustment, tipping_table
-from jm_bayes.posterior.arms import Arms
-from jm_bayes.posterior.imputation import ASSUMPTIONS, REFERENCE_BASED, Imputer, long_table
-from jm_bayes.posterior.means import mean_columns
-from jm_bayes.posterior.missed import Visits
 from jm_bayes.posterior.outcomes import (
     as_numbers,
     choose_outcome,
@@ -20,6 +15,16 @@ from jm_bayes.posterior.outcomes import (
     require_terminal,
 )
 from jm_bayes.posterior.population import check_size
+from jm_bayes.posterior.treatment.ancova import BASELINE, Regressions, adjustment, tipping_table
+from jm_bayes.posterior.treatment.arms import Arms
+from jm_bayes.posterior.treatment.imputation import (
+    ASSUMPTIONS,
+    REFERENCE_BASED,
+    Imputer,
+    long_table,
+)
+from jm_bayes.posterior.treatment.means import mean_columns
+from jm_bayes.posterior.treatment.missed import Visits
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.arguments import generator, read_count
 from jm_bayes.spec import formula as formulas

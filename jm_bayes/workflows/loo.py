@@ -11,13 +11,13 @@ import pandas as pd
 
 from jm_bayes.errors import ConvergenceWarning, InputError, first_few
 from jm_bayes.inference.problem import Problem
-from jm_bayes.posterior.loo import held_out, psis_loo
+from jm_bayes.posterior.loo.estimate import held_out, psis_loo
 from jm_bayes.results.record import Record
 from jm_bayes.workflows.executor import Executor, run_tasks
 from jm_bayes.workflows.fitting import Settings, fit_problem, settings_of
 
 if TYPE_CHECKING:
-    from jm_bayes.posterior.elpd import SubjectLOO
+    from jm_bayes.posterior.loo.elpd import SubjectLOO
 
 
 def loo(

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from jm_bayes.components.links import LINKS
 from jm_bayes.errors import InputError
-from jm_bayes.posterior.arms import Arms
-from jm_bayes.posterior.contrasts import compared, differences
-from jm_bayes.posterior.estimands import Estimands
 from jm_bayes.posterior.outcomes import as_numbers
+from jm_bayes.posterior.treatment.arms import Arms
+from jm_bayes.posterior.treatment.contrasts import compared, differences
+from jm_bayes.posterior.treatment.estimands import Estimands
 from jm_bayes.results.record import Record
 from jm_bayes.spec import Link, Spec
 from jm_bayes.tables import Study

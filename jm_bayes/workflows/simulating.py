@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jm_bayes.design.variables import Priors
 from jm_bayes.errors import InputError
 from jm_bayes.inference.problem import Problem
-from jm_bayes.posterior.continuation import Continuation
+from jm_bayes.posterior.checks.continuation import Continuation
 from jm_bayes.posterior.population import warn_beyond
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.arguments import generator, read_count, read_times

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from jm_bayes.inference.problem import Problem
 from jm_bayes.likelihood.chunks import pieces, threaded
+from jm_bayes.posterior.checks.continuation import Continuation
 from jm_bayes.posterior.checks.tallies import Incidence, Tally, as_replicate
-from jm_bayes.posterior.continuation import Continuation
 from jm_bayes.posterior.population import Population, check_size
 from jm_bayes.posterior.summary import PROBABILITY
 from jm_bayes.simulation.arguments import read_count

@@ -14,7 +14,7 @@ from jm_bayes.posterior.diagnostics.associations import free_associations
 from jm_bayes.posterior.diagnostics.finding import LEVEL, Finding, judge
 from jm_bayes.posterior.diagnostics.hazards import fate
 from jm_bayes.posterior.diagnostics.pivots import quantile_residuals
-from jm_bayes.posterior.pointwise import FEWEST_DRAWS, Pointwise, good_k, pointwise
+from jm_bayes.posterior.loo.pointwise import FEWEST_DRAWS, Pointwise, good_k, pointwise
 from jm_bayes.results.record import Record
 
 LARGE_SHIFT = 0.5  # in posterior SDs

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from jm_bayes.design.design import Design
 from jm_bayes.design.encoding import Encoding
 from jm_bayes.errors import InputError, suggest
-from jm_bayes.likelihood.chunks import pieces
+from jm_bayes.likelihood.chunks import pieces, threaded
 from jm_bayes.posterior.population import Population, as_times, check_size, warn_beyond
 from jm_bayes.posterior.prediction.effects import Points, check_counts, over_effects, scattered
 from jm_bayes.posterior.prediction.history import as_landmark, as_time, history_at
@@ -94,9 +94,11 @@ def predict_trajectory(
     tails = (1 - probability) / 2, (1 + probability) / 2
     values = np.empty((*shape, len(_COLUMNS)))
     size = max(1, _CELLS // (len(theta) * _POINTS * len(encoding.effects)))
-    for who in pieces(np.arange(len(history)), size):
-        study = history.take(who)
-        effects, weights, picked = _draw_effects(encoding, theta, study, points, seed, cores)
+    groups = pieces(np.arange(len(history)), size)
+
+    def fill(who: NDArray) -> None:
+        study, spare = history.take(who), cores if len(groups) == 1 else 1
+        effects, weights, picked = _draw_effects(encoding, theta, study, points, seed, spare)
         study = replace(study, subjects=study.subjects.assign(**planned))
         for (place, k), when in product(enumerate(chosen), range(len(times))):
             rows = Rows(encoding, k, study, times[[when]])
@@ -109,6 +111,8 @@ def predict_trajectory(
                     *(_quantiles(sample.reshape(-1, len(who)), tails) for sample in drawn),
                 ]
             )
+
+    threaded(fill, groups, cores)
     labels: dict[str, Any] = {
         "outcome": [encoding.outcomes[k].name for k in chosen],
         "subject": history.ids,

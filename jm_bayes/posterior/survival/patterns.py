@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
 from jm_bayes.posterior.population import Patterns
-from jm_bayes.posterior.survival_paths import Paths, blocks, time_grid
+from jm_bayes.posterior.survival.paths import Paths, blocks, time_grid
 
 _FEW = 4  # patterns in a group that are not worth reducing
 _BATCH = 2000  # patterns reduced at once

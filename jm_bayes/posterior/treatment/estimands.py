@@ -9,8 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError, suggest
-from jm_bayes.posterior.marginal_survival import marginal_survival
-from jm_bayes.posterior.means import had_nobody_left, mean_columns
 from jm_bayes.posterior.outcomes import (
     choose_outcome,
     coding,
@@ -19,10 +17,12 @@ from jm_bayes.posterior.outcomes import (
     require_terminal,
 )
 from jm_bayes.posterior.population import Population, as_times, check_size, choose_events
-from jm_bayes.posterior.remaining import among_remaining, remaining_columns
 from jm_bayes.posterior.summary import derived
-from jm_bayes.posterior.survival_question import hazard_columns
-from jm_bayes.posterior.survival_times import restricted_mean
+from jm_bayes.posterior.survival.marginal import marginal_survival
+from jm_bayes.posterior.survival.question import hazard_columns
+from jm_bayes.posterior.survival.times import restricted_mean
+from jm_bayes.posterior.treatment.means import had_nobody_left, mean_columns
+from jm_bayes.posterior.treatment.remaining import among_remaining, remaining_columns
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import observed_links
 from jm_bayes.spec.base import choose

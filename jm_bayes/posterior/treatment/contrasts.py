@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jm_bayes.errors import InputError
-from jm_bayes.posterior.arms import Arms
-from jm_bayes.posterior.estimands import OF_OUTCOME, Estimands
 from jm_bayes.posterior.population import Population
+from jm_bayes.posterior.treatment.arms import Arms
+from jm_bayes.posterior.treatment.estimands import OF_OUTCOME, Estimands
 from jm_bayes.results.record import Record
 
 NO_PATH = "zero by assumption: the arm does not enter this model's hazard"

@@ -11,7 +11,7 @@ from jm_bayes.design.design import Design
 from jm_bayes.errors import InputError, first_few
 from jm_bayes.likelihood.chunks import pieces
 from jm_bayes.likelihood.marginal import TOLERANCE, marginal_loglik
-from jm_bayes.posterior.psis import smooth
+from jm_bayes.posterior.loo.psis import smooth
 from jm_bayes.results.record import Record
 
 FEWEST_DRAWS = 100

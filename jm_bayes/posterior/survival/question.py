@@ -12,9 +12,9 @@ from jm_bayes.errors import InputError
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.posterior.population import Patterns, Population, as_times, check_size, choose_events
 from jm_bayes.posterior.subjects import check_seed
-from jm_bayes.posterior.survival_average import at_zero, over_law
-from jm_bayes.posterior.survival_paths import Curves, time_grid
-from jm_bayes.posterior.survival_samples import over_simulated, over_subjects
+from jm_bayes.posterior.survival.average import at_zero, over_law
+from jm_bayes.posterior.survival.paths import Curves, time_grid
+from jm_bayes.posterior.survival.samples import over_simulated, over_subjects
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.arguments import read_times
 from jm_bayes.simulation.grid import observed_links

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError
 from jm_bayes.posterior.population import as_times, warn_beyond
-from jm_bayes.posterior.survival_paths import Curves
-from jm_bayes.posterior.survival_question import Over, Question
-from jm_bayes.posterior.survival_rule import FEWEST_LEFT
+from jm_bayes.posterior.survival.paths import Curves
+from jm_bayes.posterior.survival.question import Over, Question
+from jm_bayes.posterior.survival.rule import FEWEST_LEFT
 from jm_bayes.results.record import Record
 
 if TYPE_CHECKING:

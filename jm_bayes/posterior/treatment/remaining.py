@@ -12,12 +12,17 @@ from jm_bayes.errors import InputError
 from jm_bayes.likelihood.chunks import threaded
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
-from jm_bayes.posterior.means import Rows, check_finite_mean, had_nobody_left, mean_columns
 from jm_bayes.posterior.population import Population, choose_events
-from jm_bayes.posterior.survival_paths import Curves, Paths, blocks, follow_up_span, loadings
-from jm_bayes.posterior.survival_patterns import proportional
-from jm_bayes.posterior.survival_question import Question, hazard_columns
-from jm_bayes.posterior.survival_rule import Rule, choose_rule, principal_axes
+from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, follow_up_span, loadings
+from jm_bayes.posterior.survival.patterns import proportional
+from jm_bayes.posterior.survival.question import Question, hazard_columns
+from jm_bayes.posterior.survival.rule import Rule, choose_rule, principal_axes
+from jm_bayes.posterior.treatment.means import (
+    Rows,
+    check_finite_mean,
+    had_nobody_left,
+    mean_columns,
+)
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import HazardGrid, observed_links
 from jm_bayes.simulation.outcomes import draw_outcomes

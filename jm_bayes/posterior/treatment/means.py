@@ -12,7 +12,7 @@ from jm_bayes.design.outcome import OutcomeEncoding
 from jm_bayes.errors import InputError, first_few
 from jm_bayes.posterior.outcomes import frame_at
 from jm_bayes.posterior.population import Population
-from jm_bayes.posterior.survival_paths import blocks
+from jm_bayes.posterior.survival.paths import blocks
 from jm_bayes.results.record import Record
 from jm_bayes.spec import formula as formulas
 from jm_bayes.tables.study import Study

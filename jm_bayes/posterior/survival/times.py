@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from jm_bayes.errors import InputError
 from jm_bayes.posterior.population import warn_beyond
-from jm_bayes.posterior.survival_paths import time_grid
-from jm_bayes.posterior.survival_question import Over, Question
+from jm_bayes.posterior.survival.paths import time_grid
+from jm_bayes.posterior.survival.question import Over, Question
 from jm_bayes.results.record import Record
 
 if TYPE_CHECKING:

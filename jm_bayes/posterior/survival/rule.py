@@ -17,7 +17,7 @@ from scipy import special
 from jm_bayes.design.encoding import Encoding
 from jm_bayes.errors import ConvergenceWarning
 from jm_bayes.posterior.population import law_rule
-from jm_bayes.posterior.survival_paths import Curves
+from jm_bayes.posterior.survival.paths import Curves
 
 TOLERANCE = 5e-5
 FEWEST_LEFT = 1e-4  # below this survival, a hazard rests on tails that the rule leaves out

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
 from jm_bayes.posterior.population import Patterns, Population
-from jm_bayes.posterior.survival_paths import Curves, Paths, blocks, follow_up_span, time_grid
+from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, follow_up_span, time_grid
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import HazardGrid
 from jm_bayes.simulation.outcomes import draw_outcomes

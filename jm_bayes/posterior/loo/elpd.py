@@ -10,7 +10,7 @@ from arviz_stats.utils import ELPDDataLOO
 from numpy.typing import NDArray
 
 from jm_bayes.errors import first_few
-from jm_bayes.posterior.pointwise import good_k
+from jm_bayes.posterior.loo.pointwise import good_k
 from jm_bayes.posterior.printing import text_table
 
 _UNDERFLOW = 700  # exp leaves the range of floats near here

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from jm_bayes.posterior.elpd import SubjectLOO
+    from jm_bayes.posterior.loo.elpd import SubjectLOO
 
 
 def ranking(results: Mapping[str, "SubjectLOO"]) -> pd.DataFrame:
     """Models of the same subjects, best first, with each one's paired difference from the best."""
-    from jm_bayes.posterior.elpd import standard_error
+    from jm_bayes.posterior.loo.elpd import standard_error
 
     names = sorted(results, key=lambda name: -results[name].elpd)
     weights = stacking_weights(np.column_stack([results[name].elpd_i for name in names]))

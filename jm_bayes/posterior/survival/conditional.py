@@ -11,8 +11,8 @@ from jm_bayes.errors import InputError, first_few
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.posterior.population import as_times, check_size, choose_events, warn_beyond
 from jm_bayes.posterior.subjects import check_seed
-from jm_bayes.posterior.survival_question import draw_coords, hazard_columns
-from jm_bayes.posterior.survival_samples import own_curves
+from jm_bayes.posterior.survival.question import draw_coords, hazard_columns
+from jm_bayes.posterior.survival.samples import own_curves
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import observed_links
 

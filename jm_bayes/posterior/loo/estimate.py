@@ -9,17 +9,17 @@ from scipy import special
 
 from jm_bayes.design.design import Design
 from jm_bayes.likelihood.marginal import marginal_loglik
-from jm_bayes.posterior.pointwise import Pointwise, pointwise, relative_efficiency
+from jm_bayes.posterior.loo.pointwise import Pointwise, pointwise, relative_efficiency
 from jm_bayes.results.record import Record
 from jm_bayes.tables import Study
 
 if TYPE_CHECKING:
-    from jm_bayes.posterior.elpd import SubjectLOO
+    from jm_bayes.posterior.loo.elpd import SubjectLOO
 
 
 def psis_loo(record: Record, draws: int | None, cores: int | None = None) -> "SubjectLOO":
     """Leave out each subject by importance sampling, with no refit and no warning."""
-    from jm_bayes.posterior.elpd import SubjectLOO
+    from jm_bayes.posterior.loo.elpd import SubjectLOO
 
     chunks = pointwise(record, draws, cores)
     table = pd.concat([_left_out(record, chunk, cores) for chunk in chunks])

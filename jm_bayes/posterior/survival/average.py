@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jm_bayes.likelihood.chunks import threaded
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.posterior.population import Patterns
-from jm_bayes.posterior.survival_paths import (
+from jm_bayes.posterior.survival.paths import (
     Curves,
     Paths,
     blocks,
@@ -17,8 +17,8 @@ from jm_bayes.posterior.survival_paths import (
     hazard_of,
     loadings,
 )
-from jm_bayes.posterior.survival_patterns import proportional, reduce_patterns
-from jm_bayes.posterior.survival_rule import Rule, choose_rule, principal_axes
+from jm_bayes.posterior.survival.patterns import proportional, reduce_patterns
+from jm_bayes.posterior.survival.rule import Rule, choose_rule, principal_axes
 
 _PILOT_DRAWS = 6
 _RUN = 200_000  # numbers in one thread's share of the draws

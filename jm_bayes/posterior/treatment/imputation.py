@@ -13,9 +13,9 @@ from jm_bayes.design.formula import Matrix
 from jm_bayes.design.outcome import OutcomeEncoding
 from jm_bayes.errors import InputError
 from jm_bayes.likelihood.sampling import draw_effects
-from jm_bayes.posterior.arms import Arms
-from jm_bayes.posterior.missed import Visits, draw_ended
 from jm_bayes.posterior.outcomes import coding, frame_at
+from jm_bayes.posterior.treatment.arms import Arms
+from jm_bayes.posterior.treatment.missed import Visits, draw_ended
 from jm_bayes.results.record import Record
 
 REFERENCE_BASED = ("jump_to_reference", "copy_reference", "copy_increments")

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from jm_bayes.design.columns import check_finite
 from jm_bayes.design.formula import Matrix
 from jm_bayes.errors import InputError, suggest
-from jm_bayes.posterior.arms import Arms
-from jm_bayes.posterior.pooling import rubin
 from jm_bayes.posterior.summary import PROBABILITY
+from jm_bayes.posterior.treatment.arms import Arms
+from jm_bayes.posterior.treatment.pooling import rubin
 from jm_bayes.results.record import Record
 from jm_bayes.spec import formula as formulas
 

@@ -1,0 +1,1 @@
+"""Leaving out one subject at a time, and ranking models by the result."""

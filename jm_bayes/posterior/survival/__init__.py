@@ -1,0 +1,1 @@
+"""Survival curves: of the population, and of subjects with given effects."""

@@ -1,0 +1,1 @@
+"""Treatment effects: means, contrasts between arms, and imputation of missed visits."""
