@@ -1,7 +1,10 @@
 """Models and data that cannot be fitted are refused with their cause, or fitted with a warning."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from trials import QUICK, model, trial
 
@@ -185,3 +188,12 @@ def test_a_broken_table_of_parameters(rows, message):
     table = pd.DataFrame(rows, columns=["submodel", "block", "term", "estimate"])
     with pytest.raises(jm.InputError, match=message):
         model().at(table, VISITS, SUBJECTS)
+
+
+def test_a_fit_that_the_machine_cannot_hold_is_refused(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=4e9))
+    with pytest.raises(jm.InputError, match=r"machine has 4\. Ask for fewer draws"):
+        model().fit(VISITS, SUBJECTS, chains=100, draws=10**6)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=5e6))
+    with pytest.raises(jm.InputError, match="Use method 'laplace'"):
+        model().fit(*trial(3000))

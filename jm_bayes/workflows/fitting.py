@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from jm_bayes.errors import ConvergenceWarning, InputError
 from jm_bayes.inference import nuts
+from jm_bayes.inference.memory import check_memory
 from jm_bayes.inference.pilot import pilot
 from jm_bayes.inference.problem import Problem
 from jm_bayes.posterior.convergence import convergence_faults, mixed_badly
@@ -70,6 +71,11 @@ def fit_problem(
     began = time.perf_counter()
     if settings.seed is None:
         settings = settings.replace(seed=secrets.randbelow(2**31))
+    sampled = settings.method == "nuts"
+    draws = settings.draws or DRAWS
+    if sampled:
+        draws = (settings.chains or CHAINS) * (draws + (settings.tune or TUNE))
+    check_memory(problem, draws, sampled=sampled)
     record = _METHODS[settings.method](problem, settings, progress, executor)
     info = {
         "settings": settings.model_dump(exclude_none=True, exclude={"cores"}),
