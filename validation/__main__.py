@@ -44,7 +44,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         except SystemExit as stop:
             if stop.code:
                 missed.append(name)
-    print(f"\nTargets missed in: {', '.join(missed)}." if missed else "\nEvery target was met.")
+    print(f"\nTargets missed in: {', '.join(missed)}." if missed else "\nEvery study passed.")
     return int(bool(missed))
 
 
