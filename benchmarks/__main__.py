@@ -13,7 +13,7 @@ parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--works", nargs="+", choices=WORKS, help="only these models and data")
 parser.add_argument("--tools", nargs="+", choices=side_by_side.TOOLS, help="only these packages")
 parser.add_argument("--rscript", default="Rscript", help="the R that has the peers installed")
-parser.add_argument("--subjects", type=int, nargs="+", default=[0, 20_000], help="0 is PBC")
+parser.add_argument("--subjects", type=int, nargs="+", default=[0, 10_000], help="0 is PBC")
 options = parser.parse_args()
 if set(options.suites) - set(SUITES):
     parser.error(f"Choose from {', '.join(SUITES)}.")

@@ -74,8 +74,10 @@ def _calls(size: int, folder: Path) -> Iterator[tuple[str, Callable[[], object]]
         "population_means": lambda fit: fit.population_means(times, by="treated"),
         "contrast": lambda fit: fit.contrast("treated", times),
         "impute, 20": lambda fit: fit.impute(times, imputations=20, seed=1),
+        "ancova": lambda fit: fit.ancova("treated", 4, seed=1),
         "predict_survival": lambda fit: fit.predict_survival(landmark=5, times=[6, 8]),
         "predict_trajectory": lambda fit: fit.predict_trajectory(landmark=5, times=[6, 8]),
+        "predict_updates, 1": lambda fit: fit.predict_updates(subject=2, horizon=8),
         "evaluate": lambda fit: fit.evaluate(5, 8),
     }
     for name, call in methods.items():
@@ -85,6 +87,8 @@ def _calls(size: int, folder: Path) -> Iterator[tuple[str, Callable[[], object]]
         yield "cross_validate", lambda: fits[0].cross_validate(5, 8, progress=False)
         yield "sensitivity", lambda: fits[0].sensitivity("treated", times, progress=False)
 
+    unlinked = model.replace(events=model.events[0].replace(links=[]))
+    unlinked.fit(visits, subjects, method=method, progress=False).save(folder / "unlinked.nc")
     commands = {
         "--help": [],
         "fit": [str(folder / "model.toml"), "--method", method, "--seed", "1", "--out", saved],
@@ -93,6 +97,8 @@ def _calls(size: int, folder: Path) -> Iterator[tuple[str, Callable[[], object]]
         "check": [saved],
         "predict": [saved, "--landmark", "5", "--times", "8"],
         "evaluate": [saved, "--landmark", "5", "--horizon", "8"],
+        "sensitivity": [saved, "--arm", "treated", "--times", "8"],
+        "compare": [saved, str(folder / "unlinked.nc")],
         "simulate": [saved, "--out", str(folder / "simulated")],
         "report": [saved, "--out", str(folder / "report.html")],
     }

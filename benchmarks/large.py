@@ -7,6 +7,7 @@ memory is that size's own.
 import argparse
 import resource
 import time
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -51,22 +52,34 @@ def simulate(n: int, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.DataFrame({"id": who, "year": year, "y": y}), pd.DataFrame(subjects)
 
 
+def timed[T](name: str, call: Callable[[], T]) -> T:
+    """Print a call's time, and the process's peak memory so far."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = call()
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"{name}: {wall:.1f} s, {cpu:.1f} CPU s, peak {peak:.2f} GB", flush=True)
+    return result
+
+
 def main() -> None:
     """Fit one study, and print its cost and each estimate's distance from the truth."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("subjects", type=int)
     parser.add_argument("--method", choices=["laplace", "ml"], default="laplace")
     parser.add_argument("--cores", type=int)
+    parser.add_argument("--draws", type=int)
+    parser.add_argument("--calls", action="store_true", help="also LOO, the check and prediction")
     options = parser.parse_args()
     visits, subjects = simulate(options.subjects)
-    wall, cpu = time.perf_counter(), time.process_time()
-    fit = MODEL.fit(
-        visits, subjects, method=options.method, seed=1, cores=options.cores, progress=False
-    )
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{len(subjects):,} subjects, {len(visits):,} visits, method {options.method}")
-    print(f"{wall:.1f} s, {cpu:.1f} CPU s, peak {peak:.2f} GB")
+    settings = {key: getattr(options, key) for key in ("method", "cores", "draws")}
+    fit = timed("fit", lambda: MODEL.fit(visits, subjects, seed=1, progress=False, **settings))
+    if options.calls:
+        cores = options.cores
+        timed("loo", lambda: fit.loo(cores=cores, progress=False))
+        timed("check_dropout", lambda: fit.check_dropout(cores=cores))
+        timed("predict_survival", lambda: fit.predict_survival(landmark=5, times=8, cores=cores))
     if options.method == "laplace":
         print(f"Pareto k {fit.info['pareto_k']:.2f}, ESS {fit.info['ess']:.0f}")
     table = fit.summary().set_axis(fit.parameters.keys).loc[list(TRUTH), ["estimate", "sd"]]
