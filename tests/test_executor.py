@@ -176,5 +176,4 @@ def test_a_comparison_on_a_cluster_matches_one_process(client):
     there = jm.compare(
         models, jm.datasets.sleepstudy(), executor=client.scheduler.address, **options
     )
-    # Sums may round differently in another process.
-    pd.testing.assert_frame_equal(there, here, rtol=1e-11, atol=1e-11)
+    pd.testing.assert_frame_equal(there, here, check_exact=True)

@@ -129,7 +129,7 @@ def keep_callback() -> CFunc:
 
 
 def _compile(function: Any, signature: tuple, disk: jit.Cache) -> CFunc:
-    compiled: Any = CFunc(function, signature, locals={}, options={"error_model": "numpy"})
+    compiled: Any = CFunc(function, signature, {}, {"error_model": "numpy"}, jit.SelfContained)
     compiled._cache = disk
     compiled.compile()
     return compiled
