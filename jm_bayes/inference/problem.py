@@ -49,11 +49,16 @@ class Problem:
         """The arrays of all subjects."""
         return Design.build(self.encoding, self.study)
 
+    def sample(self) -> Self:
+        """The problem itself, or for a large study, that of evenly spaced subjects."""
+        if (n := len(self.study)) <= _SUBJECTS:
+            return self
+        return replace(self, study=self.study.take(np.arange(0, n, n // _SUBJECTS)))
+
     def accurate(self, features: NDArray, tolerance: float = TIME_TOLERANCE) -> Self:
         """The problem with quadrature over time fine enough at features shaped (1, feature)."""
-        n = len(self.study)
-        study = self.study if n <= _SUBJECTS else self.study.take(np.arange(0, n, n // _SUBJECTS))
-        design = self.design if study is self.study else Design.build(self.encoding, study)
+        n, sample = len(self.study), self.sample()
+        study, design = sample.study, sample.design
         if design.hazard is None:
             return self
         encoding, table, effects = self.encoding, design.hazard, None
