@@ -34,18 +34,23 @@ class KernelOp(Op):
         return Apply(self, [pt.as_tensor_variable(value) for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence, outputs: Sequence) -> None:  # type: ignore[override]
-        for storage, value in zip(outputs, self.function()(*inputs), strict=True):
+        for storage, value in zip(outputs, _callable(self)(*inputs), strict=True):
             storage[0] = value
 
 
 @register_funcify_default_op_cache_key(KernelOp)
 def _funcify(op: KernelOp, node: Apply | None = None, **options: Any) -> tuple[Callable, int]:
-    return _compiled(op), _VERSION
+    return _linked(op), _VERSION
 
 
 @cache
-def _compiled(op: KernelOp) -> Callable:
-    return numba.njit(op.function(), no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
+def _linked(op: KernelOp) -> Callable:
+    return jit.inner(op.function())
+
+
+@cache
+def _callable(op: KernelOp) -> Callable:
+    return numba.njit(op.function(), error_model="numpy")  # type: ignore[call-overload]
 
 
 def _connected(cotangent: Any) -> bool:
@@ -66,7 +71,7 @@ class LogDensity(KernelOp):
 
         def density(features: Any, effects: Any, *data: Any) -> Any:
             features, effects = np.ascontiguousarray(features), np.ascontiguousarray(effects)
-            # Slicing makes a plain tuple, for which the kernel is compiled already.
+            # Slicing makes a plain tuple, as the kernel's other callers pass.
             data = data[:]
             n = effects.shape[1]
             out, d_features, d_effects = (
@@ -141,3 +146,22 @@ class TransportPullback(KernelOp):
             )
 
         return pullback
+
+
+class Product(KernelOp):
+    """The product of two small matrices."""
+
+    output_dimensions = (2,)
+
+    def function(self) -> Callable:
+        def product(left: Any, right: Any) -> Any:
+            out = np.empty((left.shape[0], right.shape[1]))
+            for i in range(left.shape[0]):
+                for j in range(right.shape[1]):
+                    total = 0.0
+                    for k in range(len(right)):
+                        total += left[i, k] * right[k, j]
+                    out[i, j] = total
+            return out
+
+        return product

@@ -10,7 +10,6 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import BSpline
 
 from jm_bayes.components.links import Shape
 
@@ -131,6 +130,8 @@ class Spline(_Plain):
         return [Coefficient(f"spline[{k + 1}]", False) for k in range(len(self.edges) + 2)]
 
     def columns(self, times: NDArray) -> Columns:
+        from scipy.interpolate import BSpline  # slow to import
+
         # The outer knots continue the spacing, so that equal steps in the coefficients are a line.
         edges, outward = np.array(self.edges), np.arange(1, 4)
         before = edges[0] - (edges[1] - edges[0]) * outward[::-1]

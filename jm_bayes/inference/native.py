@@ -20,6 +20,9 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from jm_bayes.kernels import jit, stretch
+from jm_bayes.kernels.linking import SelfContained
+
+type Structure = tuple[tuple[str, str, int], ...]  # each array's name, type and rank
 
 _DOUBLES = types.CPointer(types.float64)
 _LOGP = (types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr), types.int64
@@ -32,8 +35,11 @@ def {name}(size, position, gradient, logp, user_data):
 {arrays}
     w = carray(position, size)
     x, log_jacobian, matrix = stretch.forward(w, a0, a1, a2)
-    value, d_x = density(x, {arguments})
-    logp[0] = value.item() + log_jacobian
+    d_x, end = np.empty(size), np.int64(0)
+{variables}
+    found = density({arguments})
+    logp[0] = found[0].item() + log_jacobian
+{gradients}
     finite = stretch.pullback(w, a1, a2, matrix, d_x, carray(gradient, size))
     return 0 if finite and np.isfinite(logp[0]) else 1
 """
@@ -81,8 +87,7 @@ class Target:
 
 
 @cache
-def _callback(structure: tuple[tuple[str, str, int], ...]) -> CFunc:
-    """The callback for arrays of these names, types and ranks."""
+def _callback(structure: Structure) -> CFunc:
     package = Path(__file__).parents[1]
     sources = [Path(__file__), package / "design/coordinates.py", package / "design/parameters.py"]
     identity = [
@@ -93,27 +98,51 @@ def _callback(structure: tuple[tuple[str, str, int], ...]) -> CFunc:
     ]
     digest = sha256(repr(identity + [path.read_bytes() for path in sources]).encode())
     name = f"logp_{digest.hexdigest()[:16]}"
-    kinds = [("float64", 1), ("float64", 2), ("float64", 4), *(item[1:] for item in structure)]
-    lines = [
-        f"    a{k} = carray(_pointer(table[{k}, 0]), "
-        f"({''.join(f'table[{k}, {axis + 1}], ' for axis in range(rank))}), np.{dtype})"
-        for k, (dtype, rank) in enumerate(kinds)
-    ]
-    arguments = ", ".join(f"a{k}" for k in range(3, len(kinds)))
-    source = _CALLBACK.format(
-        name=name, count=len(kinds), arrays="\n".join(lines), arguments=arguments
-    )
     scope = {**globals(), "carray": numba.carray, "stretch": stretch}
-    exec(compile(source, __file__, "exec"), scope)
+    exec(compile(_source(name, structure), __file__, "exec"), scope)
 
     def build() -> None:
-        from jm_bayes.builders.density import flat_density
+        from jm_bayes.builders.density import numba_density
 
-        scope["density"] = flat_density(
+        scope["density"] = numba_density(
             {name: np.ones((2,) * rank, dtype) for name, dtype, rank in structure}
         )
 
     return _compile(scope[name], _LOGP, jit.Cache(scope[name], on_miss=build))
+
+
+def _source(name: str, structure: Structure) -> str:
+    kinds = [("float64", 1), ("float64", 2), ("float64", 4), *(item[1:] for item in structure)]
+    arrays = [
+        f"    a{k} = carray(_pointer(table[{k}, 0]), "
+        f"({''.join(f'table[{k}, {axis + 1}], ' for axis in range(rank))}), np.{dtype})"
+        for k, (dtype, rank) in enumerate(kinds)
+    ]
+    # Each variable has an array that gives its shape. The last variable is the matrix z.
+    shapes = [k for k, (key, *_) in enumerate(structure, 3) if key.endswith("_size")]
+    *vectors, z = shapes
+    arguments = [*(f"x{k}" for k in vectors), f"x{z}.reshape((a{z}[0], a{z}[1]))"]
+    return _CALLBACK.format(
+        name=name,
+        count=len(kinds),
+        arrays="\n".join(arrays),
+        variables="\n".join(f"    x{k}, d{k}, end = _next(x, d_x, end, a{k})" for k in shapes),
+        arguments=", ".join([*arguments, *(f"a{k}" for k in range(3, len(kinds)))]),
+        gradients="\n".join(f"    _copy(found[{j}], d{k})" for j, k in enumerate(shapes, 1)),
+    )
+
+
+@jit.inner
+def _next(x: NDArray, d_x: NDArray, start: int, shape: NDArray) -> tuple[NDArray, NDArray, int]:
+    """The next variable's parts of ``x`` and of its gradient, and where they end."""
+    end = start + shape.prod()
+    return x[start:end], d_x[start:end], end
+
+
+@jit.inner
+def _copy(source: NDArray, target: NDArray) -> None:
+    for k, value in enumerate(source.flat):
+        target[k] = value
 
 
 def _keep(size: int, kept: int, position: Any, out: Any, user_data: Any) -> int:
@@ -129,7 +158,7 @@ def keep_callback() -> CFunc:
 
 
 def _compile(function: Any, signature: tuple, disk: jit.Cache) -> CFunc:
-    compiled: Any = CFunc(function, signature, {}, {"error_model": "numpy"}, jit.SelfContained)
+    compiled: Any = CFunc(function, signature, {}, {"error_model": "numpy"}, SelfContained)
     compiled._cache = disk
     compiled.compile()
     return compiled

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from jm_bayes.kernels import terms
-from jm_bayes.kernels.jit import kernel
+from jm_bayes.kernels.jit import inner
 
 
 class Data(NamedTuple):
@@ -18,7 +18,7 @@ class Data(NamedTuple):
     precision: NDArray  # (row,): the feature that is each residual's precision
 
 
-@kernel
+@inner
 def logp(
     features: NDArray,
     effects: NDArray,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jm_bayes.kernels import terms
 from jm_bayes.kernels.elementary import exp, exprel
-from jm_bayes.kernels.jit import inner, kernel
+from jm_bayes.kernels.jit import inner
 
 
 class Data(NamedTuple):
@@ -93,7 +93,7 @@ def _intervals(mass: NDArray, data: Data, out: NDArray) -> NDArray:
     return slope
 
 
-@kernel
+@inner
 def logp(
     features: NDArray,
     effects: NDArray,

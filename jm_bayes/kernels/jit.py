@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from llvmlite.binding import Linkage
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from platformdirs import user_cache_path
+
+from jm_bayes.kernels.linking import SelfContained
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
@@ -61,29 +60,6 @@ class Cache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
-
-
-class _Library(JITCodeLibrary):
-    """Machine code that calls only its own copies of other kernels.
-
-    numba would use whichever copy a process loaded first. Copies round differently, so a seed
-    would give other draws in the run that compiles than in later ones.
-    """
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = "internal"
-        super()._optimize_final_module()
-
-
-class SelfContained(Compiler):
-    """numba's compiler, writing to a ``_Library``."""
-
-    def compile_extra(self, function: Callable) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
 
 
 def kernel(function: Callable) -> Any:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jm_bayes.kernels import densities, terms, triangular
 from jm_bayes.kernels.elementary import LOG_2PI
-from jm_bayes.kernels.jit import kernel
+from jm_bayes.kernels.jit import inner
 
 
 class Data(NamedTuple):
@@ -16,7 +16,7 @@ class Data(NamedTuple):
     df: NDArray  # (1,): the feature that is log(df - 2), or -1 for the normal law
 
 
-@kernel
+@inner
 def logp(
     features: NDArray,
     effects: NDArray,

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jm_bayes.kernels.elementary import exp
-from jm_bayes.kernels.jit import kernel
+from jm_bayes.kernels.jit import inner
 
 # The stretch is fitted near the centre, so it levels off this many SDs away.
 _REACH = 8.0
 
 
-@kernel
+@inner
 def forward(
     w: NDArray, centre: NDArray, spread: NDArray, stretch: NDArray
 ) -> tuple[NDArray, float, NDArray]:
@@ -46,7 +46,7 @@ def forward(
     return x, log_jacobian, matrix
 
 
-@kernel
+@inner
 def pullback(
     w: NDArray, spread: NDArray, stretch: NDArray, matrix: NDArray, d_x: NDArray, d_w: NDArray
 ) -> bool:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jm_bayes.kernels import terms, triangular
-from jm_bayes.kernels.jit import kernel
+from jm_bayes.kernels.jit import inner
 
 
-@kernel
+@inner
 def forward(
     features: NDArray, z: NDArray, index: NDArray, values: NDArray
 ) -> tuple[NDArray, float, NDArray]:
@@ -48,7 +48,7 @@ def forward(
     return effects, log_jacobian, work
 
 
-@kernel
+@inner
 def pullback(
     features: NDArray,
     effects: NDArray,

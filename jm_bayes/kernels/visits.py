@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jm_bayes.kernels import densities, terms
-from jm_bayes.kernels.jit import inner, kernel
+from jm_bayes.kernels.jit import inner
 
 
 class Data(NamedTuple):
@@ -27,7 +27,7 @@ def _bernoulli(y: NDArray, eta: NDArray, out: NDArray) -> None:
         out[v], eta[v] = densities.bernoulli(y[v], 1.0, eta[v])
 
 
-@kernel
+@inner
 def logp(
     features: NDArray,
     effects: NDArray,
