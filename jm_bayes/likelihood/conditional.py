@@ -35,34 +35,66 @@ def conditional(
 ) -> Conditional:
     """Each subject's mode and curvature, by Newton's method on the whole log density.
 
-    ``start`` may have one draw. Steps end once they are below ``tolerance`` conditional SDs.
+    ``start`` may have one draw. A subject's steps at a draw end once they are below ``tolerance``
+    conditional SDs, so no answer depends on the other subjects or draws.
     """
-    draws, q, n, parts = len(features), design.n_effects, design.n_subjects, design.parts
+    draws, q, n = len(features), design.n_effects, design.n_subjects
     if start is None:
         root = features[:, -q * q :].reshape(draws, q, q, 1)
         log_det = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=-1)
         start = Conditional(np.zeros(1), root, log_det)
     shapes = ((draws, q, n), (draws, q, q, n), (draws, n))
     found = Conditional(*(np.broadcast_to(a, s).copy() for a, s in zip(start, shapes, strict=True)))
-    mode, root, log_det = found
-    stencil = np.vstack([np.zeros(q), _DIFFERENCE * np.eye(q)])
-    for _ in range(_MOST_STEPS):
-        logp, gradient = effects_gradient(features, found.points(stencil), parts)
-        white = np.einsum("dikn,dmin->dmkn", root, gradient)
-        curvature = np.nan_to_num((white[:, :1] - white[:, 1:]) / _DIFFERENCE, copy=False)
-        step = np.nan_to_num(white[:, 0])
-        growth = np.log(batch.whiten(curvature, step, root))
-        log_det += growth
-        length = np.sqrt(np.einsum("dkn,dkn->dn", step, step))
-        move = np.einsum("dikn,dkn->din", root, step)
-        # A short step cannot overshoot, so only long ones are checked and halved.
-        worse = length > 0.5
-        for _ in range(40):
-            if not worse.any():
-                break
-            worse &= ~(subject_logp(features, (mode + move)[:, None], parts)[:, 0] >= logp[:, 0])
-            move *= np.where(worse, 0.5, 1.0)[:, None]
-        mode += move
-        if length.max() < tolerance and growth.max() < 1:
-            break
+    _settle(features, design, found, np.ones((draws, n), bool), tolerance, _MOST_STEPS)
     return found
+
+
+def _settle(
+    features: NDArray,
+    design: Design,
+    found: Conditional,
+    moving: NDArray,
+    tolerance: float,
+    steps: int,
+) -> None:
+    """Update ``found`` where it is ``moving``, shaped (draw, subject), until it is so nowhere."""
+    for taken in range(steps):
+        subjects = np.flatnonzero(moving.any(axis=0))
+        if len(subjects) <= design.n_subjects / 2:
+            if len(subjects):
+                own, left = found.take(subjects), steps - taken
+                _settle(features, design.take(subjects), own, moving[:, subjects], tolerance, left)
+                for whole, part in zip(found, own, strict=True):
+                    whole[..., subjects] = part
+            return
+        length, growth = _step(features, design, found, moving)
+        moving = moving & ~((length < tolerance) & (growth < 1))
+
+
+def _step(
+    features: NDArray, design: Design, found: Conditional, moving: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Take one Newton step. Returns its length in SDs, and the growth of ``log_det``."""
+    (mode, root, log_det), q, parts = found, design.n_effects, design.parts
+    stencil = np.vstack([np.zeros(q), _DIFFERENCE * np.eye(q)])
+    logp, gradient = effects_gradient(features, found.points(stencil), parts)
+    white = np.einsum("dikn,dmin->dmkn", root, gradient)
+    curvature, step = (white[:, :1] - white[:, 1:]) / _DIFFERENCE, white[:, 0].copy()
+    if not np.isfinite(curvature).all():
+        curvature, step = np.nan_to_num(curvature), np.nan_to_num(step)
+    if not moving.all():
+        np.copyto(curvature, np.eye(q)[..., None], where=~moving[:, None, None])
+        np.copyto(step, 0.0, where=~moving[:, None])
+    growth = np.log(batch.whiten(curvature, step, root))
+    log_det += growth
+    length = np.sqrt(np.einsum("dkn,dkn->dn", step, step))
+    move = np.einsum("dikn,dkn->din", root, step)
+    # A short step cannot overshoot, so only long ones are checked and halved.
+    worse = length > 0.5
+    for _ in range(40):
+        if not worse.any():
+            break
+        worse &= ~(subject_logp(features, (mode + move)[:, None], parts)[:, 0] >= logp[:, 0])
+        move *= np.where(worse, 0.5, 1.0)[:, None]
+    mode += move
+    return length, growth

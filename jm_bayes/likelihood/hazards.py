@@ -4,7 +4,8 @@ Each is the event likelihood of a made-up record of follow-up, so prediction and
 disagree with the fit.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,6 +43,23 @@ class Hazards:
     encoding: Encoding
     study: Study
     process: int = 0
+
+    @property
+    def span(self) -> float:
+        """The time from the first entry to the end of follow-up, in the data that were fitted."""
+        edges = self.encoding.process(self.process)[0].edges
+        return edges[-1] - edges[0]
+
+    def in_steps(self, cuts: NDArray) -> "Hazards":
+        """The same hazards, with no more quadrature than the steps between rising cuts need.
+
+        Nodes stay at least four times as dense in time as the fit's are over all of follow-up.
+        """
+        if any(event.baseline.singular for event in self.encoding.process(self.process)):
+            return self
+        order = self.encoding.order
+        order = min(order, 1 + math.ceil(4 * order * np.diff(cuts).max(initial=0) / self.span))
+        return replace(self, encoding=replace(self.encoding, order=order))
 
     def cumulative(
         self, subjects: NDArray, start: ArrayLike, end: ArrayLike, cause: int | None = None

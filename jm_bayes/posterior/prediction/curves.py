@@ -158,10 +158,8 @@ class _Block:
         """For each step and cause, the chance of surviving that cause alone."""
         if halvings not in self._steps:
             forecast, everyone = self.forecast, np.arange(len(self.study))
-            hazards, cuts = (
-                Hazards(forecast.encoding, self.study, forecast.process),
-                forecast.cuts(halvings),
-            )
+            cuts = forecast.cuts(halvings)
+            hazards = Hazards(forecast.encoding, self.study, forecast.process).in_steps(cuts)
             bare = replace(self._design, gaussian=None, visits=None)
             self._steps[halvings] = [
                 [

@@ -21,9 +21,7 @@ from jm_bayes.likelihood.subject import subject_logp
 _POINTS_AT_ONCE = 2048  # for each of _WIDTH subjects, over a chunk of draws
 _WIDTH = 256
 _PROPOSAL_DF = 4.0
-# Newton's method stops when the whole batch has converged, so it must go far enough for the
-# batch not to matter.
-_MODE_TOLERANCE = 1e-4
+_CENTRING = 0.1  # in conditional SDs
 
 
 class Points(NamedTuple):
@@ -93,12 +91,12 @@ def over_effects[T](
     Effects are shaped (draw, point, effect, subject). Weights (draw, point, subject) sum to 1.
     With ``same_chunks``, which random streams need, chunks ignore the number of subjects.
     """
-    start = conditional(features[:1], design, tolerance=_MODE_TOLERANCE)
+    start = conditional(features[:1], design)
     folding = Folding(design.n_subjects, points.standard.shape[1])
     parts = design.take(folding.subjects).parts
 
     def run(rows: NDArray) -> T:
-        centre = conditional(features[rows], design, start, tolerance=_MODE_TOLERANCE)
+        centre = conditional(features[rows], design, start, _CENTRING)
         effects = centre.points(points.standard[rows, None])
         logp = folding.logp(features[rows], folding.fold(effects), parts)
         logp += points.log_volume[rows, :, None]

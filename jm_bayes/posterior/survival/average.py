@@ -13,7 +13,6 @@ from jm_bayes.posterior.survival.paths import (
     Curves,
     Paths,
     blocks,
-    follow_up_span,
     hazard_of,
     loadings,
 )
@@ -136,7 +135,7 @@ def at_zero(
 
 
 def _end(hazards: Hazards, start: float, times: NDArray) -> float:
-    return times[-1] if times[-1] > start else start + 1e-3 * follow_up_span(hazards)
+    return times[-1] if times[-1] > start else start + 1e-3 * hazards.span
 
 
 def _simplify(

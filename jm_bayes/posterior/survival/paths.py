@@ -33,12 +33,6 @@ def blocks(count: int, each: int, most: int = BLOCK) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, count, size))
 
 
-def follow_up_span(hazards: Hazards) -> float:
-    """The time from the first entry to the end of follow-up, in the data that were fitted."""
-    edges = hazards.encoding.process(hazards.process)[0].edges
-    return edges[-1] - edges[0]
-
-
 def time_grid(hazards: Hazards, start: float, times: NDArray, parts: int) -> NDArray:
     """Rising times from ``start``, which include ``times`` and the jumps that all subjects share.
 
@@ -50,7 +44,7 @@ def time_grid(hazards: Hazards, start: float, times: NDArray, parts: int) -> NDA
     breaks = hazards.shape(np.arange(min(len(hazards.study), 20))).breaks
     breaks = breaks[(breaks == breaks[:, :1]).all(axis=1), 0]
     edges = np.unique([start, *times, *breaks[(breaks > start) & (breaks < last)]])
-    scale = min(last - start, follow_up_span(hazards))
+    scale = min(last - start, hazards.span)
     warped = np.arcsinh((edges - start) / scale)
     counts = np.ceil(np.diff(warped) * parts).astype(int)
     inner = [np.linspace(warped[k], warped[k + 1], n + 1)[1:-1] for k, n in enumerate(counts)]
@@ -83,6 +77,7 @@ class Paths:
         n, causes = len(subjects), range(len(hazards.encoding.process(hazards.process)))
         entry = np.broadcast_to(np.asarray(start, float), n)[:, None]
         grid = time_grid(hazards, entry.min(), times[times > entry.min()], parts)
+        hazards = hazards.in_steps(grid)
         # The first step is empty, and serves the times at or before the start.
         ends = np.maximum(grid, entry)
         starts = np.hstack([entry, ends[:, :-1]])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
 from jm_bayes.posterior.population import Patterns, Population
-from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, follow_up_span, time_grid
+from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, time_grid
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.grid import HazardGrid
 from jm_bayes.simulation.outcomes import draw_outcomes
@@ -79,7 +79,7 @@ def over_simulated(
     """For hazards that read recorded values: the mean survival given simulated values."""
     encoding, rng = hazards.encoding, np.random.default_rng(seed)
     # A hazard is the mean over a moment, which ends at its time or begins at the start.
-    moment = 1e-8 * max(follow_up_span(hazards), times[-1])
+    moment = 1e-8 * max(hazards.span, times[-1])
     ends = np.maximum(times, start + moment)
     cuts = np.union1d(time_grid(hazards, start, ends, 4), np.maximum(ends - moment, start))
     repeats = max(_TRIALS_EACH, -(-_TRIALS_IN_ALL // len(theta)))

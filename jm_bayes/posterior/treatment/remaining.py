@@ -13,7 +13,7 @@ from jm_bayes.likelihood.chunks import threaded
 from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.likelihood.sampling import new_effects
 from jm_bayes.posterior.population import Population, choose_events
-from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, follow_up_span, loadings
+from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, loadings
 from jm_bayes.posterior.survival.patterns import proportional
 from jm_bayes.posterior.survival.question import Question, hazard_columns
 from jm_bayes.posterior.survival.rule import Rule, choose_rule, principal_axes
@@ -97,7 +97,7 @@ class _Process:
     def build(
         cls, hazards: Hazards, theta: NDArray, subjects: NDArray, start: float, times: NDArray
     ) -> Self:
-        end = max(times[-1], start + 1e-3 * follow_up_span(hazards))
+        end = max(times[-1], start + 1e-3 * hazards.span)
         sets, leader = proportional(hazards, theta, subjects, start, end), np.zeros_like(subjects)
         for k, members in enumerate(sets):
             leader[members] = k
