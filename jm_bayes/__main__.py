@@ -1,8 +1,6 @@
 """Runs the command as ``python -m jm_bayes``."""
 
-import sys
-
-from jm_bayes.cli import main
+from jm_bayes.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

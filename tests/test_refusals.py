@@ -147,6 +147,7 @@ def test_an_age_scale_with_entry_gives_the_value_link_of_time_in_study():
         (VISITS.eval("t = t + 60"), SUBJECTS.eval("end = end + 60"), "an 'entry' column"),
         (VISITS, SUBJECTS.eval("end = end * 7"), "the same unit"),
         (pd.concat([VISITS, VISITS]), SUBJECTS, "If a merge copied them"),
+        (VISITS.assign(y=VISITS["y"].where(VISITS.index > 2, -999)), SUBJECTS, "-999 in 3 of"),
     ],
 )
 def test_tables_that_look_like_a_mistake_are_warned_of(visits, subjects, message):

@@ -116,3 +116,12 @@ def test_it_names_the_scale_of_each_mean_and_the_column_of_numbered_arms(tmp_pat
     page = jm.write_report(fit, tmp_path / "page.html", checks=False).read_text()
     assert "on the scale of log(bili)" in page and "probability that high is yes" in page
     assert "drug 1 \N{MINUS SIGN} drug 0" in page
+
+
+def test_one_core_starts_no_threads(fit, tmp_path, monkeypatch):
+    def refuse(workers):
+        raise AssertionError(f"{workers} threads")
+
+    monkeypatch.setattr("jm_bayes.likelihood.chunks.ThreadPoolExecutor", refuse)
+    page = jm.write_report(fit, tmp_path / "report.html", cores=1).read_text()
+    assert "Left out" not in page

@@ -278,3 +278,8 @@ def test_a_competing_code_is_no_slip(visits, subjects):
     events = [Event(name=code, time="end", status="died", codes=code) for code in codes]
     study = read_study(model().replace(events=events), visits, subjects.assign(died=[*codes, "no"]))
     assert study.follow_up[0].cause.tolist() == [-1, 1, 0]
+
+
+def test_a_list_in_a_cell_is_refused(visits, subjects):
+    with pytest.raises(InputError, match="'arm' has lists"):
+        read_study(model(), visits, subjects.assign(arm=[["a"], ["b"], ["a", "b"]]))

@@ -1,5 +1,6 @@
 """The ``jm-bayes`` command. Its modules import the library only when they run."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -40,6 +41,16 @@ for command in (
     simulating.simulate,
 ):
     app.command(command)
+
+
+def run() -> None:
+    """Be the program: run the command line, and exit."""
+    # Libraries make a million objects that never die. Searching those for garbage while they load,
+    # and again at exit, would take a second.
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -50,7 +50,7 @@ def report(
     seed
         The same seed gives the same page.
     cores
-        For the checks. The default is all of them, which the curves always use.
+        The default is all of them.
     """
     from jm_bayes.report.page import check_path, write_report
 

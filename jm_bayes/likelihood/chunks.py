@@ -1,15 +1,31 @@
 """Work in pieces that fit the processor's cache, on threads. Kernels release the GIL."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+_CORES: ContextVar[int | None] = ContextVar("cores", default=None)
+
+
+@contextmanager
+def on_cores(cores: int | None) -> Iterator[None]:
+    """Meanwhile, give this many cores to work that names no number of its own."""
+    token = _CORES.set(cores)
+    try:
+        yield
+    finally:
+        _CORES.reset(token)
+
 
 def available_cores() -> int:
     """The number of cores that this process may use."""
+    if cores := _CORES.get():
+        return cores
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

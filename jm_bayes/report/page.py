@@ -11,6 +11,7 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from jm_bayes.errors import InputError
+from jm_bayes.likelihood.chunks import on_cores
 from jm_bayes.posterior import printing
 from jm_bayes.report import assumptions, checks, data, estimates, model, results
 from jm_bayes.report.blocks import Text, attempt, listed
@@ -72,8 +73,10 @@ def write_report(
     ids
         Whether the page may single subjects out: ids in verdicts, pictures with a point for each
         subject, and groups of under five.
-    seed, cores
+    seed
         For the checks.
+    cores
+        The default is all of them.
 
     Returns
     -------
@@ -84,7 +87,8 @@ def write_report(
         raise InputError(f"Give a fit, from 'fit' or 'load', not {type(fit).__name__}.")
     path = check_path(path)
     request = Request.of(fit, by, reference, times, at, visit_times, checks, ids, seed, cores)
-    page = _render(request, title)
+    with on_cores(request.cores):
+        page = _render(request, title)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
     return path

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jm_bayes.errors import InputError
 from jm_bayes.tables.numerals import PLAIN
 
 # "None" is left out on purpose: it is a usual level of severity or treatment.
@@ -38,7 +39,13 @@ class Column:
     @classmethod
     def text(cls, cells: pd.Series) -> Self:
         """The cells as labels, without the spaces round them."""
-        codes, distinct = pd.factorize(cells)
+        try:
+            codes, distinct = pd.factorize(cells)
+        except TypeError:
+            raise InputError(
+                f"The column {cells.name!r} has lists or other collections in its cells. Give each "
+                "value a row of its own."
+            ) from None
         if not isinstance(distinct.dtype, pd.StringDtype):
             distinct = pd.Index([spell(cell) for cell in distinct], dtype="str")
         labels = distinct.astype("str").str.replace("[\u200b\ufeff]", "", regex=True).str.strip()

@@ -10,6 +10,7 @@ from jm_bayes.tables.study import Study
 
 _FEW = 20  # subjects, below which these patterns come by chance
 _WEEK = 7  # days: a mix of units stretches follow-up at least this much
+_CODES = [sign * (10**digits - 1) for digits in range(1, 7) for sign in (-1, 1)]
 
 
 def doubts(spec: Spec, study: Study) -> Iterator[str]:
@@ -17,6 +18,7 @@ def doubts(spec: Spec, study: Study) -> Iterator[str]:
     if len(study.ids) < _FEW:
         return
     yield from _copies(spec, study)
+    yield from _codes(spec, study)
     if spec.events and spec.processes[0][0].schedule is None:
         yield from _clocks(spec, study)
 
@@ -32,6 +34,20 @@ def _copies(spec: Spec, study: Study) -> Iterator[str]:
                 f"{copies:,} measurements of {outcome.name!r} repeat the subject, time and value "
                 "of another, and each counts as new evidence. If a merge copied them, remove them."
             )
+
+
+def _codes(spec: Spec, study: Study) -> Iterator[str]:
+    for outcome, rows in zip(spec.outcomes, study.outcomes, strict=True):
+        coded = np.isin(rows.value, _CODES)
+        if coded.any() and not coded.all():
+            low, high = rows.value[~coded].min(), rows.value[~coded].max()
+            far = rows.value[np.abs(rows.value - (low + high) / 2) > 3 * (high - low)]
+            if len(far) and high > low:
+                yield (
+                    f"{outcome.name!r} is {far[0]:g} in {np.sum(far == far[0]):,} of its rows, and "
+                    f"otherwise runs from {low:.3g} to {high:.3g}. If that is a code for a missing "
+                    "value, leave those cells empty."
+                )
 
 
 def _clocks(spec: Spec, study: Study) -> Iterator[str]:
