@@ -138,6 +138,11 @@ def test_survival_contrasts_match_a_dense_grid():
     expected = [gap(3), -gap(3), integrate.quad(gap, 0, 3)[0]]
     np.testing.assert_allclose(table["estimate"], expected, atol=2e-5)
 
+    horizons = [0.1 + 0.2, 2 / 3, 1.7, 3]
+    table = contrast(given(), "arm", horizons, quantity="restricted_mean")
+    expected = [integrate.quad(gap, 0, horizon)[0] for horizon in horizons]
+    np.testing.assert_allclose(table["estimate"], expected, atol=2e-5)
+
 
 def test_competing_incidences_add_up():
     fit = given(events=[death(), death(name="other", codes=2, formula="1", terminal=False)])

@@ -149,8 +149,10 @@ def test_pbc_at_the_published_estimates(pbc):
     assert_allclose(found["dropout"], 1 - found["survival"])
 
 
+@pytest.mark.parametrize("dear", [0, np.inf], ids=["a rule for steep draws", "one rule"])
 @pytest.mark.parametrize("times", [[0, 0.01, 1, 7, 14], [3, 60]])
-def test_every_draw_is_accurate_even_where_survival_is_a_step(times):
+def test_every_draw_is_accurate_even_where_survival_is_a_step(times, dear, monkeypatch):
+    monkeypatch.setattr("jm_bayes.posterior.survival.rule._DEAR", dear)
     fit = with_draws(given([event()], SHARED), 2, 100, sd=0.15)
     found = fit.marginal_survival(times)
     assert found["survival"].dims == ("chain", "draw", "time")

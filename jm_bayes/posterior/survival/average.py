@@ -1,6 +1,7 @@
 """Survival averaged over the law of the effects and over covariate patterns."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,9 +18,8 @@ from jm_bayes.posterior.survival.paths import (
     loadings,
 )
 from jm_bayes.posterior.survival.patterns import proportional, reduce_patterns
-from jm_bayes.posterior.survival.rule import Rule, choose_rule, principal_axes
+from jm_bayes.posterior.survival.rule import Rule, choose_rules, principal_axes
 
-_PILOT_DRAWS = 6
 _RUN = 200_000  # numbers in one thread's share of the draws
 _PROBES = np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 1.0])  # shares of the time span
 
@@ -100,26 +100,23 @@ def over_law(
     probes = start + (end - start) * _PROBES
     leaders = patterns.subjects[[members[0] for members in sets[:20]]]
     slopes = loadings(Paths.build(hazards, leaders, start, probes), features, q)[1]
-    axes = principal_axes(slopes, root)
-    # The pilot runs from the draw whose hazards are least steep in the effects to the most.
-    steepness = np.einsum("kdest,de->d", slopes**2, (root**2).sum(axis=2))
-    ranks = np.unique(np.linspace(0, len(theta) - 1, _PILOT_DRAWS).round().astype(int))
-    pilot = np.argsort(steepness)[ranks]
+    steepness, axes = principal_axes(slopes, root)
     later = times[times > start]
     probes = np.union1d(probes, later[:: max(1, len(later) // 3)][len(later) > 10 :])
     trial = _Mixture.build(hazards, patterns, sets, start, probes)
-
-    def on_pilot(rule: Rule) -> Curves:
-        return trial.average(features[pilot], *rule.effects(theta[pilot], axes[pilot]))
-
-    rule = choose_rule(encoding, on_pilot, len(theta))
     mixture = _Mixture.build(hazards, patterns, sets, start, times)
-    each = max(rule.size * q, len(patterns.subjects) * len(times))
 
-    def on_rows(rows: slice) -> Curves:
-        return mixture.average(features[rows], *rule.effects(theta[rows], axes[rows]))
+    def average(over: _Mixture, rows: NDArray, rule: Rule) -> Curves:
+        return over.average(features[rows], *rule.effects(theta[rows], axes[rows]))
 
-    return Curves.join(threaded(on_rows, blocks(len(theta), each, _RUN), None))
+    runs = [
+        (rows[run], rule)
+        for rows, rule in choose_rules(encoding, partial(average, trial), steepness)
+        for run in blocks(len(rows), max(rule.size * q, len(patterns.subjects) * len(times)), _RUN)
+    ]
+    curves = Curves.join(threaded(lambda run: average(mixture, *run), runs, None))
+    order = np.argsort(np.concatenate([rows for rows, _ in runs]))
+    return Curves(curves.survival[order], curves.density[:, order])
 
 
 def at_zero(

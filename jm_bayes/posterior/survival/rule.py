@@ -8,7 +8,7 @@ depend on the rest. Each axis gets the points that it is seen to need.
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,9 @@ _MOST_IN_GRID = 6000
 _FEWEST_SOBOL, _MOST_SOBOL = 2**12, 2**16
 _MOST_WORK = 30_000_000  # draws times Sobol points
 _SOBOL_TOLERANCE = 2e-4
+_PILOT_DRAWS = 5  # spread from the least steep to the most, besides the steepest on each axis
+_ORDINARY = 0.97  # the quantile of steepness, on every axis, up to which a draw is ordinary
+_DEAR = 500  # points, from which ordinary draws are worth a rule of their own
 
 
 @cache
@@ -117,13 +120,40 @@ def _prune(weights: NDArray, neglected: float) -> tuple[NDArray, NDArray]:
     return kept, weights[kept] / weights[kept].sum()
 
 
-def principal_axes(slopes: NDArray, root: NDArray) -> NDArray:
-    """Axes (draw, effect, axis), the steepest first, from the slopes that ``loadings`` gives."""
-    steepness = root.swapaxes(1, 2) @ np.moveaxis(slopes, 0, -1).reshape(*root.shape[:2], -1)
-    return np.linalg.eigh(steepness @ steepness.swapaxes(1, 2))[1][..., ::-1]
+def principal_axes(slopes: NDArray, root: NDArray) -> tuple[NDArray, NDArray]:
+    """Squared slopes (draw, axis) and axes (draw, effect, axis), the steepest first.
+
+    The slopes in the effects are those that ``loadings`` gives.
+    """
+    standard = root.swapaxes(1, 2) @ np.moveaxis(slopes, 0, -1).reshape(*root.shape[:2], -1)
+    steepness, axes = np.linalg.eigh(standard @ standard.swapaxes(1, 2))
+    return steepness[:, ::-1], axes[..., ::-1]
 
 
-def choose_rule(encoding: Encoding, average: Callable[[Rule], Curves], draws: int) -> Rule:
+def choose_rules(
+    encoding: Encoding, average: Callable[[NDArray, Rule], Curves], steepness: NDArray
+) -> list[tuple[NDArray, Rule]]:
+    """Sets of draws, each with its rule. ``average`` takes the positions of a few draws.
+
+    A few steep draws can need ten times the points of the rest, which then get their own rule.
+    """
+
+    def fitted(draws: NDArray) -> Rule:
+        own = steepness[draws]
+        ranks = np.linspace(0, len(draws) - 1, _PILOT_DRAWS).round().astype(int)
+        pilot = draws[np.union1d(np.argsort(own.sum(axis=1))[ranks], own.argmax(axis=0))]
+        return _choose_rule(encoding, partial(average, pilot), len(draws))
+
+    every = np.arange(len(steepness))
+    rule = fitted(every)
+    limit = np.quantile(steepness, _ORDINARY, axis=0) + 1e-9
+    ordinary = (steepness <= limit).all(axis=1)
+    if rule.size < _DEAR or ordinary.sum() < 10 * _PILOT_DRAWS:
+        return [(every, rule)]
+    return [(every[ordinary], fitted(every[ordinary])), (every[~ordinary], rule)]
+
+
+def _choose_rule(encoding: Encoding, average: Callable[[Rule], Curves], draws: int) -> Rule:
     """Refine a rule until ``average``, on a few draws and times, stops moving."""
     neglected = (_FINE_TOLERANCE if draws * 100 < _CHEAP else TOLERANCE) / 50
     coarsest = Grid(encoding, (2,) + (0,) * len(encoding.effects), neglected)

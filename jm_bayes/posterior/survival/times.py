@@ -43,11 +43,19 @@ def restricted_mean(
     """
     question = Question.of(record, by, at, over, event, start, draws, visit_times, seed)
     horizon = _horizon(question, horizon, event)
-    nodes, weights = question.nodes(np.array([horizon]))
-    area = question.curves(nodes.ravel()).survival @ weights.ravel()
+    area = areas(question, np.array([horizon]))
+    return question.label(area, "restricted_mean").assign_attrs(horizon=horizon)
+
+
+def areas(question: Question, horizons: NDArray) -> NDArray:
+    """The restricted mean (draw, group, horizon), from one pass over the curves."""
+    question.later(horizons.min(), "horizon")
+    warn_beyond(horizons, question.end)
+    nodes, weights = question.nodes(horizons)
+    within = (nodes[:, -1:, None] <= horizons) * weights[..., None]
+    area = question.curves(nodes.ravel()).survival @ within.reshape(nodes.size, -1)
     # Nobody drops out before the first planned visit.
-    safe = question.start if question.events[0].spec.schedule else 0.0
-    return question.label(safe + area, "restricted_mean").assign_attrs(horizon=horizon)
+    return area + (question.start if question.events[0].spec.schedule else 0.0)
 
 
 def median_survival(
@@ -76,6 +84,7 @@ def median_survival(
     """
     question = Question.of(record, by, at, over, event, start, draws, visit_times, seed)
     horizon = _horizon(question, question.end if horizon is None else horizon, event)
+    warn_beyond(horizon, question.end)
     grid = time_grid(question.hazards, question.start, np.array([horizon]), 16)
     median = _crossing(grid, question.curves(grid).survival)
     if len(reached := median[np.isfinite(median)]):
@@ -95,9 +104,7 @@ def _horizon(question: Question, horizon: float, event: str | None) -> float:
             f"{event!r} has competing risks, so only the time free of them all has a mean or a "
             "median. Leave out 'event', or see the cumulative incidence in marginal_survival."
         )
-    horizon = question.later(horizon, "horizon")
-    warn_beyond(horizon, question.end)
-    return horizon
+    return question.later(horizon, "horizon")
 
 
 def _crossing(times: NDArray, survival: NDArray) -> NDArray:

@@ -19,8 +19,8 @@ from jm_bayes.posterior.outcomes import (
 from jm_bayes.posterior.population import Population, as_times, check_size, choose_events
 from jm_bayes.posterior.summary import derived
 from jm_bayes.posterior.survival.marginal import marginal_survival
-from jm_bayes.posterior.survival.question import hazard_columns
-from jm_bayes.posterior.survival.times import restricted_mean
+from jm_bayes.posterior.survival.question import Question, hazard_columns
+from jm_bayes.posterior.survival.times import areas
 from jm_bayes.posterior.treatment.means import had_nobody_left, mean_columns
 from jm_bayes.posterior.treatment.remaining import among_remaining, remaining_columns
 from jm_bayes.results.record import Record
@@ -171,7 +171,8 @@ class Estimands:
         options: dict[str, Any] = {"at": at, "start": self.start, "visit_times": self.visit_times}
         options["event"] = self.event if events[0].process or quantity == "incidence" else None
         if quantity == "restricted_mean":
-            return np.column_stack([restricted_mean(record, t, **options)[0] for t in self.times])
+            question = Question.of(record, None, over="population", draws=None, seed=0, **options)
+            return areas(question, self.times)[:, 0]
         curves = marginal_survival(record, self.times, **options)
         name = "cumulative_incidence" if competing else "dropout"
         chosen = curves["survival" if quantity == "survival" else name]

@@ -16,7 +16,7 @@ from jm_bayes.posterior.population import Population, choose_events
 from jm_bayes.posterior.survival.paths import Curves, Paths, blocks, loadings
 from jm_bayes.posterior.survival.patterns import proportional
 from jm_bayes.posterior.survival.question import Question, hazard_columns
-from jm_bayes.posterior.survival.rule import Rule, choose_rule, principal_axes
+from jm_bayes.posterior.survival.rule import Rule, choose_rules, principal_axes
 from jm_bayes.posterior.treatment.means import (
     Rows,
     check_finite_mean,
@@ -32,7 +32,7 @@ from jm_bayes.tables.study import Study
 
 _CASES = 2000  # covariate patterns times times, at once
 _BLOCK = 400_000  # numbers in a working array
-_PILOT_DRAWS, _PILOT_PATTERNS = 4, 8
+_PILOT_PATTERNS = 8
 _SIMULATED, _SIMULATED_IN_ALL = 2000, 400_000  # subjects: in a group and draw, and in all draws
 
 
@@ -184,30 +184,29 @@ def _integrated(
     trial, features = build(few, times[_spaced(len(times), 4)]), parameters.features(theta)
     slopes = [loadings(process.paths, features, q)[1] for process in trial.processes]
     flat = [np.moveaxis(part, 0, -1).reshape(1, len(theta), q, 1, -1) for part in slopes]
-    axes = principal_axes(np.concatenate(flat, axis=-1), parameters.root(theta))
-    pilot = _spaced(len(theta), _PILOT_DRAWS)
-    centre, spread = trial.rows.centre(theta[pilot]), trial.rows.spread(theta[pilot])
-    low, high = (trial.rows.response(theta[pilot], centre + k * spread) for k in (-1, 1))
-    unit = np.maximum(high - low, np.finfo(float).tiny) / 2
+    steepness, axes = principal_axes(np.concatenate(flat, axis=-1), parameters.root(theta))
 
-    def on_pilot(rule: Rule) -> Curves:
+    def on_pilot(pilot: NDArray, rule: Rule) -> Curves:
+        centre, spread = trial.rows.centre(theta[pilot]), trial.rows.spread(theta[pilot])
+        low, high = (trial.rows.response(theta[pilot], centre + k * spread) for k in (-1, 1))
+        unit = np.maximum(high - low, np.finfo(float).tiny) / 2
         left, total = trial.sums(theta[pilot], *rule.effects(theta[pilot], axes[pilot]))
         # The rule is held to a relative error in this, so to an error in SDs of the mean.
         mean = np.divide(total, left, out=low.copy(), where=left > 0)
         return Curves(left, (left * np.exp(np.clip((mean - low) / unit, -50, 50)))[None])
 
-    rule = choose_rule(record.encoding, on_pilot, len(theta))
-    points = len(rule.effects(theta[:1], axes[:1])[1])
+    rules = choose_rules(record.encoding, on_pilot, steepness)
     sums = np.zeros((2, len(theta), len(weights), len(times)))
 
-    def add(cases: _Cases, shares: NDArray, draws: slice) -> None:
+    def add(cases: _Cases, shares: NDArray, rule: Rule, draws: NDArray) -> None:
         effects = rule.effects(theta[draws], axes[draws])
         sums[:, draws] += shares @ cases.sums(theta[draws], *effects)
 
     for some in blocks(len(subjects), len(times), _CASES):
         cases = build(subjects[some], times)
-        runs = blocks(len(theta), max(points * q, cases.rows.offset.size), 200_000)
-        threaded(partial(add, cases, weights[:, some]), runs, None)
+        for draws, rule in rules:
+            runs = blocks(len(draws), max(rule.size * q, cases.rows.offset.size), 200_000)
+            threaded(partial(add, cases, weights[:, some], rule), (draws[r] for r in runs), None)
     with np.errstate(invalid="ignore"):
         return sums[1] / sums[0]
 
