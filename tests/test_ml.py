@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 
 import jm_bayes as jm
 from jm_bayes.inference import ascent, mode, shards
@@ -127,6 +127,26 @@ def test_infinite_degrees_of_freedom():
     assert keys == ["y.random_df.df"]
     test = jm.likelihood_ratio(ml(mixed(random="1"), panel()), fit)
     assert test.statistic < 0.01 and test.p_boundary > 0.45
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore::jm_bayes.ConvergenceWarning")
+def test_a_coarse_rule_does_not_drive_a_slopes_sd_to_zero(seed):
+    rng, t = np.random.default_rng(seed), np.arange(4.0)
+    b = rng.multivariate_normal([-1, 0.15], [[1, 0.1], [0.1, 0.09]], 500)
+    y = 1 * (rng.random((500, 4)) < special.expit(b[:, :1] + b[:, 1:] * t))
+    visits = pd.DataFrame({"id": np.repeat(range(500), 4), "t": np.tile(t, 500), "y": y.ravel()})
+    patterns, counts = np.unique(2 * y - 1, axis=0, return_counts=True)
+    nodes, weights = special.roots_hermitenorm(30)
+    first, second = (z.reshape(-1, 1) for z in np.meshgrid(nodes, nodes))
+
+    def deviance(p):
+        eta = p[0] + p[2] * first + (p[1] + p[3] * first + p[4] * second) * t
+        chances = special.expit(patterns[:, None] * eta).prod(axis=2)
+        return -counts @ np.log(chances @ np.outer(weights, weights).ravel() / (2 * np.pi))
+
+    best = optimize.minimize(deviance, [-1, 0.15, 1, 0.1, 0.3]).fun
+    assert ml(mixed(family="bernoulli"), visits).loglik == pytest.approx(-best, abs=0.01)
 
 
 def test_stopping_short_is_reported(monkeypatch):

@@ -107,9 +107,11 @@ def curvature(x: NDArray, gradients: NDArray) -> NDArray:
 def climb(point: Point, tolerance: float, measuring: int | None = None) -> Point:
     """Climb until within ``tolerance`` standard errors of the top, or until no step helps.
 
-    Between measurements of the information, at the level ``measuring``, BFGS updates it.
+    Between measurements of the information, at the level ``measuring``, BFGS updates it. If the
+    scores of a coarse rule lead the value downhill, the highest point so far is returned.
     """
     radius, age, slack = 2.0, 0, _SLACK * len(point.likelihood.problem.study)
+    highest = point
     for _ in range(_MOST_STEPS):
         if point.distance() < tolerance or radius < 1e-7:
             break
@@ -122,6 +124,9 @@ def climb(point: Point, tolerance: float, measuring: int | None = None) -> Point
         if trial.finite and gain > 0:
             point = replace(trial, information=_updated(point, step, trial.gradient))
             radius = min(max(radius, 2 * length), _LONGEST_STEP)
+            if point.value < highest.value - slack:
+                return highest
+            highest = point if point.value > highest.value else highest
         else:
             radius, age = length / 3, age + 2
         if age >= max(8, len(step) // 2):

@@ -64,20 +64,17 @@ def find_mode(
     likelihood = start.likelihood
     if finer is not likelihood.problem:
         likelihood = Likelihood.build(finer, start.x, starmap)
-    point = Point.at(likelihood, penalised, start.level, start.x, start.information)
+    point = Point.at(likelihood, True, start.level, start.x, start.information)
     if len(start.likelihood.problem.study) < n:
         point = point.measured()
-    point = climb(point, 0.3)
+    point, shift, change = _refine(point)
     update(2)
-
-    shift = change = 0.0
-    while point.level < LEVELS - 1 and not likelihood.exact:
-        coarse, point = point, point.moved(level=point.level + 1)
-        shift = point.distance(point.gradient - coarse.gradient)
-        change = abs(point.value - coarse.value)
-        if shift < _SHIFT and (penalised or change < _allowed(point)):
-            break
-        point = climb(point, 0.3, coarse.level)
+    if not penalised:
+        # The priors go only once the rule is fine. A coarse one's scores can drive an SD to 0,
+        # where no gradient is left to bring it back.
+        level = max(point.level - 1, 0)
+        point = Point.at(point.likelihood, False, level, point.x, point.information)
+        point, shift, change = _refine(point)
     measuring = _measuring(point)
     for _ in range(3):
         point = climb(point, _CONVERGED, measuring).measured(measuring)
@@ -85,6 +82,19 @@ def find_mode(
             break
     update(STAGES)
     return Mode(point, shift, change, measuring)
+
+
+def _refine(point: Point) -> tuple[Point, float, float]:
+    """Climb roughly, and raise the level until that hardly shifts the top or changes its value."""
+    point, shift, change = climb(point, 0.3), 0.0, 0.0
+    while point.level < LEVELS - 1 and not point.likelihood.exact:
+        coarse, point = point, point.moved(level=point.level + 1)
+        shift = point.distance(point.gradient - coarse.gradient)
+        change = abs(point.value - coarse.value)
+        if shift < _SHIFT and (point.penalised or change < _allowed(point)):
+            break
+        point = climb(point, 0.3, coarse.level)
+    return point, shift, change
 
 
 def _allowed(point: Point) -> float:
