@@ -247,6 +247,26 @@ def test_competing_risks(competing):
     assert competing.marginal_survival([0])["cumulative_incidence"].max() == 0
 
 
+@pytest.mark.parametrize("times", [[5], [0.01, 1, 5]])
+def test_incidence_and_area_where_the_frailest_leave_at_once(times):
+    events = [
+        event(n, [c], links="shared_intercept") for n, c in (("e", "dead"), ("t", "transplanted"))
+    ]
+    values = {"e.baseline.rate": 0.45, f"e.{G0}": 2.7, "t.baseline.rate": 0.1, f"t.{G0}": -1.5}
+    fit = with_draws(given(events, values), 2, 3, sd=0.3)
+    incidence = fit.marginal_survival(times)["cumulative_incidence"].sel(event="e", time=5)
+    z = np.linspace(-8, 8, 801)
+    named = dict(zip(fit.parameters.keys, fit.parameters.report(fit.flat_theta).T, strict=True))
+    first, second = (
+        named[f"{n}.baseline.rate"]
+        * np.exp(np.outer(z, named[f"{n}.{G0}"] * named["y.random_sd.Intercept"]))
+        for n in "et"
+    )
+    area, weights = 5 * special.exprel(-5 * (first + second)), special.softmax(-(z**2) / 2)
+    assert_allclose(np.ravel(incidence), weights @ (first * area), rtol=0, atol=1e-4)
+    assert_allclose(np.ravel(fit.restricted_mean(5)), weights @ area, rtol=0, atol=2e-4)
+
+
 def test_competing_weibull_hazards_that_are_infinite_at_zero():
     events = [event(n, [c], "weibull", links=[]) for n, c in (("a", "dead"), ("b", "transplanted"))]
     rates = {"a.baseline.rate": 0.2, "b.baseline.rate": 0.1}

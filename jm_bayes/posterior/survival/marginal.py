@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from jm_bayes.errors import InputError
 from jm_bayes.posterior.population import as_times, warn_beyond
-from jm_bayes.posterior.survival.paths import Curves
 from jm_bayes.posterior.survival.question import Over, Question
 from jm_bayes.posterior.survival.rule import FEWEST_LEFT
+from jm_bayes.posterior.survival.steps import integrate
 from jm_bayes.results.record import Record
 
 if TYPE_CHECKING:
@@ -80,9 +80,11 @@ def marginal_survival(
 
     # Before the first planned visit, nobody is at risk.
     reached, competing = np.maximum(times, start), len(question.competing) > 1
-    nodes, weights = question.nodes(reached) if competing else (reached, reached)
-    grid = np.union1d(nodes, reached)
-    curves, where = question.curves(grid, plug_in=True), np.searchsorted(grid, reached)
+    grid, where = np.unique(reached, return_inverse=True)
+    if competing:
+        curves, integrals = integrate(question, grid, plug_in=True)
+    else:
+        curves = question.curves(grid, plug_in=True)
     survival = np.minimum(curves.survival[..., where], 1.0)
     with np.errstate(divide="ignore", invalid="ignore"):
         hazard = np.where(survival >= FEWEST_LEFT, curves.density[..., where] / survival, np.nan)
@@ -100,20 +102,9 @@ def marginal_survival(
     }
     result = {name: question.label(values, time=times) for name, values in variables.items()}
     if competing:
-        incidence = _incidence(curves, np.searchsorted(grid, nodes), weights)
-        incidence = incidence[..., np.searchsorted(nodes[:, -1], reached, side="right")]
+        incidence = integrals.incidence[..., where]
         causes, names = zip(*((item.cause, item.name) for item in question.events), strict=True)
         for name, values in (("cumulative_incidence", incidence), ("cause_hazard", hazard)):
             chosen = np.moveaxis(values[list(causes)], 0, 2)
             result[name] = question.label(chosen, event=list(names), time=times)
     return xr.Dataset(result, attrs=question.attrs)
-
-
-def _incidence(curves: Curves, nodes: NDArray, weights: NDArray) -> NDArray:
-    """Each cause's incidence at the start and after each step.
-
-    The causes share each fall in survival by their densities, so that all add up to 1 exactly.
-    """
-    mass = np.maximum((curves.density[..., nodes] * weights).sum(axis=-1), 1e-300)
-    fall = -np.diff(np.minimum(curves.survival[..., nodes[:, -1]], 1.0), prepend=1.0)
-    return np.cumulative_sum(mass / mass.sum(axis=0) * fall, axis=-1, include_initial=True)

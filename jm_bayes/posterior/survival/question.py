@@ -13,7 +13,7 @@ from jm_bayes.likelihood.hazards import Hazards
 from jm_bayes.posterior.population import Patterns, Population, as_times, check_size, choose_events
 from jm_bayes.posterior.subjects import check_seed
 from jm_bayes.posterior.survival.average import at_zero, over_law
-from jm_bayes.posterior.survival.paths import Curves, time_grid
+from jm_bayes.posterior.survival.paths import Curves
 from jm_bayes.posterior.survival.samples import over_simulated, over_subjects
 from jm_bayes.results.record import Record
 from jm_bayes.simulation.arguments import read_times
@@ -27,12 +27,6 @@ if TYPE_CHECKING:
 type Over = Literal["population", "subjects"]
 
 _SIMULATED_DRAWS = 400
-# Gauss-Radau rules on (0, 1]. A node at the end serves the curves and their integrals at once.
-_RADAU_2 = np.array([1 / 3, 1.0]), np.array([0.75, 0.25])
-_RADAU_3 = (
-    np.array([0.4 - 0.06**0.5, 0.4 + 0.06**0.5, 1.0]),
-    np.array([16 - 6**0.5, 16 + 6**0.5, 4.0]) / 36,
-)
 
 
 @dataclass(frozen=True)
@@ -128,19 +122,6 @@ class Question:
             own = (rows, self.population, self.start, times, self.seed)
             curves = over_subjects(self.record, hazards, *own)
         return curves._replace(plug_in=at_zero(*asked)) if plug_in else curves
-
-    def nodes(self, times: NDArray) -> tuple[NDArray, NDArray]:
-        """Nodes and weights (step, node) for integrals up to each time. Steps end at a node."""
-        edges = time_grid(self.hazards, self.start, times, 16)
-        many = len(edges) > 40
-        if len(edges) > 1 and any(event.baseline.singular for event in self.competing):
-            edges = np.union1d(
-                edges, self.start + (edges[1] - self.start) / 2.0 ** np.arange(1, 25)
-            )
-            many = False
-        shares, weights = _RADAU_2 if many else _RADAU_3
-        widths = np.diff(edges)[:, None]
-        return edges[1:, None] - widths * (1 - shares), widths * weights
 
     def label(self, values: NDArray, name: str | None = None, **dims: Any) -> "xr.DataArray":
         """Label an array shaped (draw, group, ...), given the coordinates of its other axes."""

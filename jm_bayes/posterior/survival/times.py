@@ -10,6 +10,7 @@ from jm_bayes.errors import InputError
 from jm_bayes.posterior.population import warn_beyond
 from jm_bayes.posterior.survival.paths import time_grid
 from jm_bayes.posterior.survival.question import Over, Question
+from jm_bayes.posterior.survival.steps import integrate
 from jm_bayes.results.record import Record
 
 if TYPE_CHECKING:
@@ -51,9 +52,7 @@ def areas(question: Question, horizons: NDArray) -> NDArray:
     """The restricted mean (draw, group, horizon), from one pass over the curves."""
     question.later(horizons.min(), "horizon")
     warn_beyond(horizons, question.end)
-    nodes, weights = question.nodes(horizons)
-    within = (nodes[:, -1:, None] <= horizons) * weights[..., None]
-    area = question.curves(nodes.ravel()).survival @ within.reshape(nodes.size, -1)
+    area = integrate(question, horizons)[1].area
     # Nobody drops out before the first planned visit.
     return area + (question.start if question.events[0].spec.schedule else 0.0)
 
