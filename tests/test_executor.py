@@ -2,6 +2,7 @@
 
 import os
 import socket
+import statistics
 import subprocess
 import sys
 import time
@@ -123,6 +124,8 @@ def test_fingerprints_tell_values_apart_and_agree_between_processes():
     values += [np.zeros(2), np.zeros((2, 1)), np.zeros(2, int), Metres(1), Feet(1), Feet(2)]
     values += [pd.DataFrame({name: [v]}) for name in "ab" for v in (1.0, 2.0, "x", "y")]
     values += [jm.Outcome("y ~ t"), jm.Outcome("y ~ 1"), draw, same, np.sin, np.cos]
+    values += [np.median, statistics.median, max, np.max]
+    values += [pd.Series(pd.Categorical(["a", "b"], list(order))) for order in ("ab", "ba")]
     assert len(set(map(fingerprint, values))) == len(values)
     code = "from jm_bayes.workflows.fingerprint import *; print(fingerprint({'a', 'b', 'c', 1.5}))"
     other = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
@@ -155,6 +158,15 @@ def test_a_cluster_outlives_a_lost_worker(client, tmp_path):
     np.testing.assert_equal({k: value for k, (value, _) in found.items()}, run_tasks(draw, SEEDS))
     assert found["seed 4"][1] not in (os.getpid(), int(marker.read_text()))
     np.testing.assert_equal(run_tasks(fatal_once, tasks, store=tmp_path / "store"), found)
+
+
+def test_a_fit_is_saved_while_a_client_is_open(client, tmp_path):
+    model = jm.JointModel(subject="Subject", time="Days", outcomes=[jm.Outcome("Reaction ~ Days")])
+    fit = model.fit(jm.datasets.sleepstudy(), method="ml", draws=10, progress=False)
+    with type(client)(client.scheduler.address):
+        for _ in range(3):
+            fit.save(tmp_path / "fit.nc")
+            np.testing.assert_array_equal(jm.load(tmp_path / "fit.nc").theta, fit.theta)
 
 
 def test_a_workers_error_reaches_the_caller(client, tmp_path):

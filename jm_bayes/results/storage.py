@@ -5,6 +5,8 @@ everything else as JSON text. Nothing in it is ever run.
 """
 
 import json
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
@@ -78,9 +80,16 @@ def save(record: Record, path: str | PathLike[str]) -> None:
     for name, table in tables.items():
         tree[f"{_GROUP}/{name}"] = xr.DataTree(table)
     # HDF5 cannot close cleanly on a full disk, so it writes to memory.
-    content = tree.to_netcdf(engine="h5netcdf")
+    with _without_cluster():
+        content = tree.to_netcdf(engine="h5netcdf")
     with replacing(path) as draft:
         draft.write_bytes(content)
+
+
+def _without_cluster() -> AbstractContextManager:
+    """While a Dask client is open, xarray asks its cluster for a lock, and fails for memory."""
+    dask = sys.modules.get("dask")
+    return dask.config.set(scheduler="synchronous") if dask else nullcontext()
 
 
 def load(path: str | PathLike[str]) -> Record:

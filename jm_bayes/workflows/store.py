@@ -1,12 +1,10 @@
 """Finished tasks in a folder: one NumPy archive each, with nothing pickled."""
 
-import inspect
 import io
 import json
 import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -28,7 +26,7 @@ class Store:
         self, folder: str | PathLike[str], function: Callable, tasks: Mapping[str, tuple]
     ) -> None:
         made = writable_folder(folder)
-        code = fingerprint([function, _source(function), version("jm-bayes")])
+        code = fingerprint([function, version("jm-bayes")])
         self._paths = {
             name: made / f"{fingerprint([code, name, arguments])}.npz"
             for name, arguments in tasks.items()
@@ -60,15 +58,6 @@ def writable_folder(folder: str | PathLike[str]) -> Path:
         raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
     check_writable(path / "task")
     return path
-
-
-def _source(function: Callable) -> str:
-    """The text of the function's file, or in a notebook of its cell."""
-    while isinstance(function, partial):
-        function = function.func
-    with suppress(OSError, TypeError):
-        return "".join(inspect.findsource(function)[0])
-    return ""
 
 
 def _read(path: Path) -> Any:
