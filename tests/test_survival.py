@@ -199,6 +199,13 @@ def test_a_value_link_whose_hazards_are_not_proportional():
     assert_allclose([found["survival"], found["hazard"]], expected, rtol=0, atol=1e-5)
 
 
+def test_a_slope_links_hazard_at_the_very_start():
+    values = {"e.baseline.rate": RATE, "e.association.slope(y)": 2.0}
+    fit = given([event(links="slope")], values)
+    expected = RATE * np.exp(2 * 0.14921 + (2 * 0.18108) ** 2 / 2)
+    assert_allclose(one(fit.marginal_survival([0, 1e-13]))["hazard"], expected, rtol=1e-5)
+
+
 def test_student_t_effects():
     fit = given([event()], SHARED | {"y.random_df.df": 4}, effects="student_t")
     b0, b1, weights = dense(df=4, n=501)

@@ -145,10 +145,11 @@ class Slope:
         # A three-point difference, on the side and at the scale that stay within one piece.
         breaks, degree = outcome.shape(fixed=True)
         earlier = np.where(breaks < times[:, None], breaks, 0.0).max(axis=1, initial=0.0)
-        first = np.where(breaks > 0, breaks, np.inf).min(axis=0, initial=outcome.typical.duration)
-        fraction = 1e-5 if degree is None else 0.25
-        step = fraction * np.where(times > 0, earlier - times, first)
-        step = np.where(times > 0, step, np.minimum(step, first / 4))
+        span, behind = outcome.typical.duration, times - earlier
+        ahead = np.where(breaks > times[:, None], breaks - times[:, None], span)
+        ahead = ahead.min(axis=1, initial=span)
+        # At the very start of a piece, a step back would be lost to rounding.
+        step = (1e-5 if degree is None else 0.25) * np.where(behind > 1e-9 * span, -behind, ahead)
 
         def derivative(columns: NDArray) -> NDArray:
             here, near, far = np.split(columns, 3)
