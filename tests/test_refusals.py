@@ -171,10 +171,11 @@ def test_a_saved_fit_prints_its_doubts_and_what_counted_as_censored(tmp_path):
         fit.marginal_survival([1e9])
 
 
-def test_an_outcome_without_noise_has_no_maximum():
+@pytest.mark.parametrize("method", ["ml", "laplace"])
+def test_an_outcome_without_noise_has_no_maximum(method):
     exact = VISITS.assign(y=0.1 * VISITS["id"] + VISITS["t"] * np.sin(VISITS["id"]))
     with pytest.raises(jm.InputError, match="fits every measurement"):
-        model().fit(exact, SUBJECTS, method="ml", progress=False)
+        model().fit(exact, SUBJECTS, method=method, progress=False)
 
 
 @pytest.mark.parametrize(

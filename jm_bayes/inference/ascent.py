@@ -22,6 +22,10 @@ _MOST_STEPS = 300
 _LONGEST_STEP, _LONGEST_LOG_STEP = 32.0, 2.0  # in all, and in a logarithm or a logit
 DIFFERENCE, _LONGEST_DIFFERENCE = 1e-3, 1e-2  # in standard errors, and in coordinates
 _SLACK = 1e-3  # for each subject: how far quadrature may set value and score apart
+UNBOUNDED = (
+    "The likelihood rises without limit, as when the model fits every measurement exactly. Check "
+    "that the outcome is measured, and not itself a fitted value."
+)
 
 
 @dataclass(frozen=True)
@@ -97,10 +101,7 @@ def curvature(x: NDArray, gradients: NDArray) -> NDArray:
     try:
         information = np.linalg.solve(x[1:] - x[0], gradients[0] - gradients[1:])
     except np.linalg.LinAlgError:
-        raise InputError(
-            "The likelihood rises without limit, as when the model fits every measurement "
-            "exactly. Check that the outcome is measured, and not itself a fitted value."
-        ) from None
+        raise InputError(UNBOUNDED) from None
     return (information + information.T) / 2
 
 

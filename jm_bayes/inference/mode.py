@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jm_bayes.errors import InputError
-from jm_bayes.inference.ascent import DIFFERENCE, Point, climb
+from jm_bayes.inference.ascent import DIFFERENCE, UNBOUNDED, Point, climb
 from jm_bayes.inference.problem import Problem
 from jm_bayes.inference.shards import Likelihood, Starmap
 from jm_bayes.likelihood.rules import LEVELS
@@ -81,7 +81,17 @@ def find_mode(
         if point.distance() < 2 * _CONVERGED:
             break
     update(STAGES)
-    return Mode(point, shift, change, measuring)
+    mode = Mode(point, shift, change, measuring)
+    if _noiseless(point) and not mode.converged:
+        raise InputError(UNBOUNDED)
+    return mode
+
+
+def _noiseless(point: Point) -> bool:
+    """Whether a residual SD has fallen to a tiny part of its first guess."""
+    coordinates = point.likelihood.problem.coordinates
+    change = coordinates.theta(point.x) - coordinates.theta(coordinates.start())
+    return bool((change[coordinates.encoding.parameters.find("residual")] < np.log(1e-8)).any())
 
 
 def _refine(point: Point) -> tuple[Point, float, float]:
