@@ -1,6 +1,7 @@
 """What the sampler explores is the slow likelihood times the documented priors."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -80,7 +81,10 @@ class Posterior:
 )
 def test_the_sampler_density_and_its_gradient(options):
     posterior, rng = Posterior(model_of(*options)), np.random.default_rng(0)
-    points = 0.5 * rng.normal(size=(3, posterior.target.size))
+    # Far out, a density is too large in size for its last digits to be compared.
+    candidates = 0.5 * rng.normal(size=(20, posterior.target.size))
+    points = list(islice((w for w in candidates if posterior.slow(w) > -1e6), 3))
+    assert len(points) == 3
     gaps = [posterior.target(w)[0] - posterior.slow(w) for w in points]
     assert np.ptp(gaps) < 1e-4
 
