@@ -43,8 +43,7 @@ def numba_density(arrays: Mapping[str, NDArray]) -> Callable:
 
 @node_rewriter([Dot])
 def _product(graph: FunctionGraph, node: Apply) -> list:
-    product: Any = Product()(*node.inputs)
-    return [pt.specify_shape(product, node.outputs[0].type.shape)]
+    return Apply(Product(), node.inputs, [node.outputs[0].type()]).outputs
 
 
 @node_rewriter([Split])
