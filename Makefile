@@ -1,7 +1,8 @@
 BIN := .venv/bin
 # A copy of the pyproject.toml that .venv was installed from.
 INSTALLED := .venv/installed.toml
-NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 12))
+VERSION := $(shell cat .python-version)
+IS_VERSION := import sys; sys.exit(not sys.version.startswith("$(VERSION)."))
 
 .PHONY: setup demo test lint validate benchmark
 
@@ -29,16 +30,16 @@ benchmark: setup
 
 ifdef PYTHON
 CANDIDATES := "$(PYTHON)"
-WANTED := $(PYTHON) is not Python 3.12 or later.
+WANTED := $(PYTHON) is not Python $(VERSION).
 else
-CANDIDATES := python3.12 python3.13 python3.14 python3 python \
-	"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin/python
-WANTED := Found no Python 3.12 or later, on PATH or under pyenv.
+CANDIDATES := python$(VERSION) python3 python \
+	"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/$(VERSION)*/bin/python
+WANTED := Found no Python $(VERSION), on PATH or under pyenv.
 endif
 
 $(BIN)/pip:
 	@for python in $(CANDIDATES); do \
-		if "$$python" -c '$(NEW_ENOUGH)' 2>/dev/null; then \
+		if "$$python" -c '$(IS_VERSION)' 2>/dev/null; then \
 			echo "Creating .venv with $$python"; \
 			exec "$$python" -m venv .venv; \
 		fi; \

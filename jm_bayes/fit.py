@@ -1,5 +1,7 @@
 """A fitted model. Each method is a function of the record, and is documented where it lives."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Self
@@ -79,7 +81,7 @@ class Fit(Record):
         return cls(**{name: getattr(record, name) for name in record.__dataclass_fields__})
 
     @cached_property
-    def idata(self) -> "xr.DataTree":
+    def idata(self) -> xr.DataTree:
         """The draws as an ArviZ DataTree, labelled and in the user's units."""
         return labels.to_idata(self)
 

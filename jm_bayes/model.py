@@ -1,5 +1,7 @@
 """The joint model that users define. It holds a specification, and delegates the work."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -105,7 +107,7 @@ class JointModel(Spec):
         fitting.warn(record)
         return Fit.of(record)
 
-    def build(self, visits: Source | None = None, subjects: Source | None = None) -> "pm.Model":
+    def build(self, visits: Source | None = None, subjects: Source | None = None) -> pm.Model:
         """The PyMC model that ``fit`` samples, to extend or to sample in another way.
 
         Its free variables are standardised. Its deterministic ones are in the user's units:

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import inspect
 import re
 import tomllib
 from pathlib import Path
@@ -32,6 +33,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+\.\w+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_call_shows_its_signature():
+    owners = (jm, jm.plots, jm.datasets, jm.Fit, jm.JointModel)
+    members = (inspect.getmembers(owner, inspect.isfunction) for owner in owners)
+    shown = [str(inspect.signature(call)) for found in members for _, call in found]
+    assert any("Figure" in signature or "Axes" in signature for signature in shown)
 
 
 def test_the_readme_lists_every_page():

@@ -1,5 +1,7 @@
 """Arguments that several commands take."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from jm_bayes.fit import Fit
 
 
-def open_fit(path: Path, *, warn: bool = True) -> "Fit":
+def open_fit(path: Path, *, warn: bool = True) -> Fit:
     """Load a saved fit, and repeat on standard error whatever it warned of."""
     from jm_bayes.fit import load
     from jm_bayes.workflows import fitting

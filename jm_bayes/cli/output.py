@@ -1,5 +1,7 @@
 """Tables on standard output and in files."""
 
+from __future__ import annotations
+
 import json
 import sys
 from pathlib import Path
@@ -15,7 +17,7 @@ type Format = Literal["table", "csv", "json"]
 _PICTURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 
 
-def show(table: "pd.DataFrame", format: Format) -> None:
+def show(table: pd.DataFrame, format: Format) -> None:
     """Print a table. Only ``table`` rounds."""
     if format == "csv":
         sys.stdout.write(_csv(table))
@@ -29,7 +31,7 @@ def show(table: "pd.DataFrame", format: Format) -> None:
         print(text_table(table))
 
 
-def write_csv(table: "pd.DataFrame", path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table, replacing any file only once the new one is whole."""
     from jm_bayes.results.files import replacing
 
@@ -55,7 +57,7 @@ def write_figure(axes: Any, path: Path) -> None:
         figure.savefig(draft, dpi=150, bbox_inches="tight")
 
 
-def _csv(table: "pd.DataFrame") -> str:
+def _csv(table: pd.DataFrame) -> str:
     text = table.select_dtypes(exclude=["number", "bool"]).columns
     safe = table.assign(**{name: table[name].map(_as_text) for name in text})
     return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")

@@ -1,5 +1,7 @@
 """The commands that give population survival."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -130,7 +132,7 @@ def demo(*, out: Path = Path("out")) -> None:
     print(f"\nWrote {saved} and {picture}. Try: jm-bayes survival {saved} --by drug --median")
 
 
-def _table(curves: "xr.Dataset") -> "pd.DataFrame":
+def _table(curves: xr.Dataset) -> pd.DataFrame:
     from jm_bayes.posterior.summary import summarise
 
     table = summarise(curves)
@@ -139,7 +141,7 @@ def _table(curves: "xr.Dataset") -> "pd.DataFrame":
     ]
 
 
-def _row(draws: "xr.DataArray") -> "pd.DataFrame":
+def _row(draws: xr.DataArray) -> pd.DataFrame:
     """A restricted mean or a median, with its horizon as the time."""
     from jm_bayes.posterior.summary import summarise
 
@@ -152,7 +154,7 @@ def _row(draws: "xr.DataArray") -> "pd.DataFrame":
     return table[["quantity", *draws.dims[2:], "time", "estimate", "sd", "lower", "upper"]]
 
 
-def _print(curves: "xr.Dataset", tables: "list[pd.DataFrame]") -> None:
+def _print(curves: xr.Dataset, tables: list[pd.DataFrame]) -> None:
     from jm_bayes.posterior.printing import rounded
 
     facts = curves.attrs
@@ -171,7 +173,7 @@ def _print(curves: "xr.Dataset", tables: "list[pd.DataFrame]") -> None:
         show(text, "table")
 
 
-def _picture(record: "Record", table: "xr.Dataset", options: dict[str, Any]) -> Any:
+def _picture(record: Record, table: xr.Dataset, options: dict[str, Any]) -> Any:
     """The curve over all of follow-up, and on to any later time in the table."""
     import warnings
 

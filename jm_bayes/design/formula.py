@@ -176,7 +176,7 @@ class Matrix:
         return _adapter().dump_python(self, mode="json")
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Matrix":
+    def from_json(cls, saved: dict[str, Any]) -> Matrix:
         """The inverse of ``to_json``. The formula is checked again."""
         try:
             return _adapter().validate_python(saved)

@@ -40,7 +40,7 @@ class Likelihood(NamedTuple):
     starmap: Starmap
 
     @classmethod
-    def build(cls, problem: Problem, x: NDArray, starmap: Starmap) -> "Likelihood":
+    def build(cls, problem: Problem, x: NDArray, starmap: Starmap) -> Likelihood:
         """Encode the subjects a shard at a time, so that no step holds more than the result."""
         features, shards = problem.coordinates.features(x[None]), []
         for subjects in pieces(np.arange(len(problem.study)), SHARD):
@@ -59,7 +59,7 @@ class Likelihood(NamedTuple):
         """Whether the integrals have no error at any level."""
         return all(shard.design.conjugate for shard in self.shards)
 
-    def moved(self, x: NDArray, level: int) -> tuple["Likelihood", float, NDArray]:
+    def moved(self, x: NDArray, level: int) -> tuple[Likelihood, float, NDArray]:
         """The same likelihood centred at ``x``, with its value and gradient there."""
         coordinates = self.problem.coordinates
         features = coordinates.features(x[None])

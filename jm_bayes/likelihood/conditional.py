@@ -25,7 +25,7 @@ class Conditional(NamedTuple):
         effects = np.matmul(standard, self.root).transpose(0, 2, 1, 3)
         return np.add(effects, self.mode[:, None], order="C")
 
-    def take(self, subjects: NDArray) -> "Conditional":
+    def take(self, subjects: NDArray) -> Conditional:
         """The subjects at some positions."""
         return Conditional(*(array.take(subjects, -1) for array in self))
 

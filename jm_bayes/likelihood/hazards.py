@@ -50,7 +50,7 @@ class Hazards:
         edges = self.encoding.process(self.process)[0].edges
         return edges[-1] - edges[0]
 
-    def in_steps(self, cuts: NDArray) -> "Hazards":
+    def in_steps(self, cuts: NDArray) -> Hazards:
         """The same hazards, with no more quadrature than the steps between rising cuts need.
 
         Nodes stay at least four times as dense in time as the fit's are over all of follow-up.

@@ -1,5 +1,7 @@
 """A study beside its posterior or prior replicates."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +31,7 @@ _LINES = 40  # prior replicates that are drawn one by one
 def dropout_check(
     result: DropoutCheck,
     comparison: str | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     event: str | None = None,
     outcome: str | None = None,
@@ -51,7 +53,7 @@ def dropout_check(
 def prior_check(
     result: PriorCheck,
     comparison: str | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     event: str | None = None,
     outcome: str | None = None,
@@ -70,8 +72,8 @@ def prior_check(
 
 
 def _panels(
-    result: Check, chosen: tuple[str | None, ...], ax: "Axes | None"
-) -> list[tuple["Axes", pd.DataFrame]]:
+    result: Check, chosen: tuple[str | None, ...], ax: Axes | None
+) -> list[tuple[Axes, pd.DataFrame]]:
     table = result.table
     for key, value in zip(KEYS, chosen, strict=True):
         if value is not None:
@@ -95,7 +97,7 @@ def _panels(
     return list(zip(grid, parts, strict=False))
 
 
-def _over_time(ax: "Axes", table: pd.DataFrame, result: Check) -> None:
+def _over_time(ax: Axes, table: pd.DataFrame, result: Check) -> None:
     groups = [(None, table)] if result.by is None else table.groupby("group", sort=False)
     order = [] if result.by is None else list(result.table["group"].dropna().unique())
     for group, rows in groups:
@@ -108,7 +110,7 @@ def _over_time(ax: "Axes", table: pd.DataFrame, result: Check) -> None:
     finish(ax, result.time, _AXES[first["comparison"]].format_map(first), result.by)
 
 
-def _over_thirds(ax: "Axes", rows: pd.DataFrame, result: Check) -> None:
+def _over_thirds(ax: Axes, rows: pd.DataFrame, result: Check) -> None:
     x, first = np.array([THIRDS.index(third) for third in rows["third"]]), rows.iloc[0]
     ax.bar(x, rows["upper"] - rows["lower"], 0.5, bottom=rows["lower"], color=GREY, alpha=0.25)
     ax.hlines(rows["replicated"], x - 0.25, x + 0.25, color=GREY, linestyle="--", linewidth=1)
@@ -119,11 +121,11 @@ def _over_thirds(ax: "Axes", rows: pd.DataFrame, result: Check) -> None:
     finish(ax, label, _AXES[first["comparison"]].format_map(first))
 
 
-def _key(ax: "Axes") -> None:
+def _key(ax: Axes) -> None:
     ax.plot([], "o-", color="k", markersize=4, label="observed")
     ax.plot([], "--", color=GREY, linewidth=1, label="replicates: median and 95%")
     ax.legend(frameon=False, fontsize="small")
 
 
-def _returned(panels: list[tuple["Axes", pd.DataFrame]]) -> Any:
+def _returned(panels: list[tuple[Axes, pd.DataFrame]]) -> Any:
     return panels[0][0] if len(panels) == 1 else np.array([axes for axes, _ in panels])

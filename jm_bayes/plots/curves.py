@@ -1,5 +1,7 @@
 """Fitted survival and incidence, over what the follow-up shows by itself."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,14 +29,14 @@ _MOST_ROWS = 8  # of an at-risk table
 
 def survival(
     record: Record,
-    curves: "xr.Dataset | None" = None,
+    curves: xr.Dataset | None = None,
     *,
     by: str | None = None,
     event: str | None = None,
     plug_in: bool = False,
     at_risk: bool = True,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Population survival and its 95% band, over the Kaplan-Meier estimate.
 
     Dropout from a schedule is seen only at the planned visits, so there the estimate is drawn as
@@ -71,13 +73,13 @@ def survival(
 
 def cumulative_incidence(
     record: Record,
-    curves: "xr.Dataset | None" = None,
+    curves: xr.Dataset | None = None,
     *,
     by: str | None = None,
     event: str | None = None,
     at_risk: bool = True,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The chance of each event by each time and its 95% band, over the Aalen-Johansen estimate.
 
     The arguments are those of ``survival``. With one event, this is one minus its survival.
@@ -101,8 +103,8 @@ def cumulative_incidence(
 
 
 def _curves(
-    record: Record, curves: "xr.Dataset | None", by: str | None, event: str | None
-) -> "xr.Dataset":
+    record: Record, curves: xr.Dataset | None, by: str | None, event: str | None
+) -> xr.Dataset:
     if curves is None:
         edges = choose_events(record.encoding, event)[0].edges
         times = np.linspace(edges[0], edges[-1], TIMES)
@@ -115,8 +117,8 @@ def _curves(
 
 
 def _groups(
-    record: Record, curves: "xr.Dataset", event: EventEncoding
-) -> Iterator[tuple[str | None, "xr.Dataset", FollowUp]]:
+    record: Record, curves: xr.Dataset, event: EventEncoding
+) -> Iterator[tuple[str | None, xr.Dataset, FollowUp]]:
     """Each group's label, curves and follow-up."""
     follow_up = record.study.follow_up[event.process]
     population = Population.of(record.study, curves.attrs["by"] or None)
@@ -129,14 +131,14 @@ def _groups(
             yield f"{level:g}" if isinstance(level, float) else level, own, follow_up.take(members)
 
 
-def _band(ax: "Axes", draws: "xr.DataArray", shade: str, label: str) -> None:
+def _band(ax: Axes, draws: xr.DataArray, shade: str, label: str) -> None:
     table = summarise(draws)
     band(ax, *(table[k] for k in ("time", "estimate", "lower", "upper")), color=shade, label=label)
 
 
 def _observed(
-    ax: "Axes",
-    curves: "xr.Dataset",
+    ax: Axes,
+    curves: xr.Dataset,
     event: EventEncoding,
     follow_up: FollowUp,
     estimate: Callable[..., nonparametric.Steps],
@@ -158,14 +160,14 @@ def _observed(
 
 
 def _finish(
-    ax: "Axes",
+    ax: Axes,
     record: Record,
-    curves: "xr.Dataset",
+    curves: xr.Dataset,
     event: EventEncoding,
     y: str,
     estimator: str,
     rows: list[tuple[str | None, FollowUp, str]],
-) -> "Axes":
+) -> Axes:
     ax.set_xlim(float(curves["time"][0]), float(curves["time"][-1]))
     if held := curves.attrs["at"]:
         ax.set_title(plain(f"At {held}"), loc="left", fontsize="medium")
@@ -181,7 +183,7 @@ def _finish(
     return finish(ax, record.spec.time, y, curves.attrs["by"] or None)
 
 
-def _at_risk_table(ax: "Axes", rows: list[tuple[str | None, FollowUp, str]], after: bool) -> None:
+def _at_risk_table(ax: Axes, rows: list[tuple[str | None, FollowUp, str]], after: bool) -> None:
     """With ``after``, those who missed a visit for good no longer count at it."""
     low, high = ax.get_xlim()
     ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]

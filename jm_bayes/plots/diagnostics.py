@@ -1,5 +1,7 @@
 """A picture for each check of ``Fit.diagnose``."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +22,7 @@ _MOST_INSIDE = 4  # entries in a legend that lies over the data
 _NAMED = 3  # subjects labelled in a picture
 
 
-def diagnosis(result: Diagnosis, check: str | None = None, ax: "Axes | None" = None) -> Any:
+def diagnosis(result: Diagnosis, check: str | None = None, ax: Axes | None = None) -> Any:
     """Draw one check and return its Axes; or by default all that have a picture, as an array."""
     if check is not None:
         return _draw(result, check, ax)
@@ -33,7 +35,7 @@ def diagnosis(result: Diagnosis, check: str | None = None, ax: "Axes | None" = N
     return np.array([_draw(result, *pair) for pair in zip(result.details, panels, strict=False)])
 
 
-def _draw(result: Diagnosis, check: str, ax: "Axes | None") -> "Axes":
+def _draw(result: Diagnosis, check: str, ax: Axes | None) -> Axes:
     table = result.table.set_index("check")
     if check not in table.index:
         raise InputError(f"There is no check {check!r}. {suggest(check, table.index)}")
@@ -47,7 +49,7 @@ def _draw(result: Diagnosis, check: str, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _convergence(ax: "Axes", table: pd.DataFrame) -> None:
+def _convergence(ax: Axes, table: pd.DataFrame) -> None:
     ax.plot(table["ess"], table["r_hat"], "o", color=colour(0), markersize=4)
     ax.axhline(HIGHEST_R_HAT, **_LIMIT)
     ax.axvline(LOWEST_ESS, **_LIMIT)
@@ -55,7 +57,7 @@ def _convergence(ax: "Axes", table: pd.DataFrame) -> None:
     finish(ax, "effective sample size of each parameter", "R-hat")
 
 
-def _trajectory(ax: "Axes", table: pd.DataFrame) -> None:
+def _trajectory(ax: Axes, table: pd.DataFrame) -> None:
     by = table.attrs["by"]
     ax.axhline(0, color=GREY, linewidth=1)
     ax.fill_between(table["time"], -table["limit"], table["limit"], color=GREY, alpha=0.15, lw=0)
@@ -65,7 +67,7 @@ def _trajectory(ax: "Axes", table: pd.DataFrame) -> None:
     finish(ax, table.attrs["time"], f"{what}, {table.attrs['outcome']}", by)
 
 
-def _slopes(ax: "Axes", table: pd.DataFrame) -> None:
+def _slopes(ax: Axes, table: pd.DataFrame) -> None:
     texts = {
         "reliability": "share of the slope that is measured",
         "agreement": "evidence for a slope of their own",
@@ -79,7 +81,7 @@ def _slopes(ax: "Axes", table: pd.DataFrame) -> None:
     finish(ax, "percentile of subjects", ", or\n".join(texts[kind] for kind in kinds))
 
 
-def _associations(ax: "Axes", table: pd.DataFrame) -> None:
+def _associations(ax: Axes, table: pd.DataFrame) -> None:
     y, unit = -np.arange(len(table)), (table["prior_upper"] - table["prior_lower"]) / 2
     for prefix, name, color, width in (
         ("prior_", "prior", "#cfcfcf", 12),
@@ -96,7 +98,7 @@ def _associations(ax: "Axes", table: pd.DataFrame) -> None:
     ax.legend(frameon=False, loc="upper right", ncols=2)
 
 
-def _hazards(ax: "Axes", table: pd.DataFrame) -> None:
+def _hazards(ax: Axes, table: pd.DataFrame) -> None:
     several = table["event"].nunique() > 1
     for k, (event, rows) in enumerate(table.groupby("event", sort=False)):
         for occurred, label in ((False, f"not {event}" if several else "censored"), (True, event)):
@@ -111,7 +113,7 @@ def _hazards(ax: "Axes", table: pd.DataFrame) -> None:
     finish(ax, f"end of follow-up ({table.attrs['time']})", "hazard ratio from own effects")
 
 
-def _influence(ax: "Axes", table: pd.DataFrame) -> None:
+def _influence(ax: Axes, table: pd.DataFrame) -> None:
     for k, (parameter, rows) in enumerate(table.groupby("parameter", sort=False)):
         x, y = rows["pareto_k"].clip(upper=3), rows["shift_in_sds"]
         ax.plot(x, y, "o", color=colour(k), markersize=3.5, alpha=0.6, label=plain(parameter))
@@ -124,7 +126,7 @@ def _influence(ax: "Axes", table: pd.DataFrame) -> None:
     finish(ax, "Pareto k", "shift without the subject, in SDs")
 
 
-def _shape(ax: "Axes", table: pd.DataFrame) -> None:
+def _shape(ax: Axes, table: pd.DataFrame) -> None:
     for k, (quantity, rows) in enumerate(table.groupby("quantity", sort=False)):
         x = rows["expected"]
         ax.fill_between(x, rows["lower"] - x, rows["upper"] - x, color=colour(k), alpha=0.1, lw=0)
@@ -133,14 +135,14 @@ def _shape(ax: "Axes", table: pd.DataFrame) -> None:
     finish(ax, "expected normal score", "observed less expected")
 
 
-def _name(ax: "Axes", subjects: pd.Series, x: pd.Series, y: pd.Series) -> None:
+def _name(ax: Axes, subjects: pd.Series, x: pd.Series, y: pd.Series) -> None:
     for subject, *point in zip(subjects, x, y, strict=True):
         ax.annotate(
             plain(subject), (point[0], point[1]), (4, 3), textcoords="offset points", size=8
         )
 
 
-_PICTURES: dict[str, Callable[["Axes", pd.DataFrame], None]] = {
+_PICTURES: dict[str, Callable[[Axes, pd.DataFrame], None]] = {
     "convergence": _convergence,
     "trajectory": _trajectory,
     "slopes": _slopes,

@@ -1,5 +1,7 @@
 """Pictures of treatment effects: means over time, contrasts side by side, and tipping points."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +17,7 @@ _NUMBERS = ("estimate", "lower", "upper")
 _QUANTITIES = {"mean": "had nobody left", "remaining": "those who remain", "change": "change"}
 
 
-def population_means(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
+def population_means(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The table of ``Fit.population_means``. Those who remain are dashed, with no band."""
     _require(table, ("quantity", "of", "time"), "population_means")
     ax, both = new_axes(ax), table["quantity"].nunique() > 1
@@ -33,7 +35,7 @@ def population_means(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     return finish(ax, "time", table["of"].iloc[0])
 
 
-def contrasts(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
+def contrasts(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The rows of ``Fit.contrast``, ``sensitivity`` or ``ancova``, each with its 95% interval."""
     _require(table, ("arm", "reference", "time"), "contrast")
     keys = [name for name in ("quantity", "arm", "time", "model", "assumption") if name in table]
@@ -57,7 +59,7 @@ def contrasts(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     return finish(ax, f"{what}{_versus(table)}{when}", "")
 
 
-def tipping_point(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
+def tipping_point(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The table of ``Fit.tipping_point``: the effect and its 95% interval against the shift."""
     _require(table, ("arm", "reference", "delta", "reference_delta", "tipping"), "tipping_point")
     ax, curves = new_axes(ax), table.groupby(["arm", "reference_delta"], sort=False)
@@ -88,7 +90,7 @@ def _versus(table: pd.DataFrame) -> str:
     return " \N{MINUS SIGN} ".join(map(str, names))
 
 
-def _caption(ax: "Axes", table: pd.DataFrame) -> None:
+def _caption(ax: Axes, table: pd.DataFrame) -> None:
     notes = [note for note in table.get("note", pd.Series()).dropna().unique() if note]
     ax.set_title(plain("\n".join(notes)), loc="left", fontsize="small", color=GREY)
 

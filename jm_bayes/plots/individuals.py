@@ -1,5 +1,7 @@
 """Subjects one by one: their measurements, and their hazards."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,8 +34,8 @@ def trajectories(
     outcome: str | None = None,
     by: str | None = None,
     subjects: ArrayLike | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Subjects' measurements, under the fitted population mean and its 95% band.
 
     The mean is that of everyone, had nobody left. When dropout is informative it parts from the
@@ -91,8 +93,8 @@ def subject_hazards(
     subjects: ArrayLike | None = None,
     *,
     event: str | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Some subjects' hazards while they were followed, beside the population's, on a log scale.
 
     Each line is a posterior median. It ends in a cross if the event came, and a circle if not.

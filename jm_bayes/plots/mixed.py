@@ -1,5 +1,7 @@
 """Pictures of subjects' effects, their prediction lines, and the variance between them."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,9 +24,7 @@ _LABELS = {
 }
 
 
-def subject_effects(
-    effects: pd.DataFrame, term: str | None = None, ax: "Axes | None" = None
-) -> "Axes":
+def subject_effects(effects: pd.DataFrame, term: str | None = None, ax: Axes | None = None) -> Axes:
     """One random effect for each subject, in rising order, with 95% intervals.
 
     ``effects`` is from ``Fit.subject_effects``. ``term`` defaults to the first; with several
@@ -42,8 +42,8 @@ def subject_effects(
 
 
 def intercepts_and_slopes(
-    effects: pd.DataFrame, x: str | None = None, y: str | None = None, ax: "Axes | None" = None
-) -> "Axes":
+    effects: pd.DataFrame, x: str | None = None, y: str | None = None, ax: Axes | None = None
+) -> Axes:
     """One random effect against another, with a cross of 95% intervals for each subject.
 
     ``effects`` is from ``Fit.subject_effects``. ``x`` and ``y`` default to the first two terms.
@@ -59,7 +59,7 @@ def intercepts_and_slopes(
     return finish(ax, f"effect on {x_name}", f"effect on {y_name}")
 
 
-def subject_lines(lines: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
+def subject_lines(lines: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each subject's line from ``Fit.subject_lines``. Up to seven get intervals and their data."""
     from matplotlib.collections import LineCollection
 
@@ -79,7 +79,7 @@ def subject_lines(lines: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     )
 
 
-def variance(table: pd.DataFrame, quantity: str | None = None, ax: "Axes | None" = None) -> "Axes":
+def variance(table: pd.DataFrame, quantity: str | None = None, ax: Axes | None = None) -> Axes:
     """A quantity from ``Fit.between_variance`` or ``Fit.variance_partition``, with its interval.
 
     The default is the variance partition coefficient if the table has it, and else the variance.

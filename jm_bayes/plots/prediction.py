@@ -1,5 +1,7 @@
 """Pictures of predictions for subjects, and of how well they are calibrated."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +58,7 @@ def prediction_updates(updates: Updates, axes: Any = None) -> Any:
     return axes
 
 
-def _course(ax: "Axes", course: pd.DataFrame, measured: pd.DataFrame, landmark: float) -> None:
+def _course(ax: Axes, course: pd.DataFrame, measured: pd.DataFrame, landmark: float) -> None:
     band(ax, course.time, course.estimate, course.lower, course.upper)
     measured = measured[measured.time <= course.time.max()]
     used = measured.time <= landmark
@@ -64,7 +66,7 @@ def _course(ax: "Axes", course: pd.DataFrame, measured: pd.DataFrame, landmark: 
     ax.plot(measured.time[~used], measured.value[~used], "o", color=GREY, markersize=4, mfc="none")
 
 
-def _chances(ax: "Axes", table: pd.DataFrame) -> None:
+def _chances(ax: Axes, table: pd.DataFrame) -> None:
     curves = [("Event-free", table[table.quantity == "survival"])]
     if "event" in table:
         curves += [(str(name), rows) for name, rows in table.groupby("event", sort=False)]
@@ -72,7 +74,7 @@ def _chances(ax: "Axes", table: pd.DataFrame) -> None:
         band(ax, rows.time, rows.estimate, rows.lower, rows.upper, color=colour(k), label=name)
 
 
-def calibration(evaluation: Evaluation, ax: "Axes | None" = None) -> "Axes":
+def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Observed against predicted risk in groups of subjects, with 95% intervals.
 
     Points above the diagonal are groups whose risk is underestimated.

@@ -1,5 +1,7 @@
 """A comparison of models."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 _Z = 1.96
 
 
-def comparison(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
+def comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each model's elpd less the best one's, and its two parts, with 95% intervals.
 
     Parameters

@@ -1,5 +1,7 @@
 """What the pictures share. matplotlib is imported only when one is drawn."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
@@ -23,7 +25,7 @@ def plain(text: object) -> str:
     return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped
 
 
-def new_axes(ax: "Axes | None" = None, size: tuple[float, float] = (7.0, 4.5)) -> "Axes":
+def new_axes(ax: Axes | None = None, size: tuple[float, float] = (7.0, 4.5)) -> Axes:
     """The given Axes as they are, or those of a new figure."""
     return new_panels(1, 1, size)[0, 0] if ax is None else ax
 
@@ -43,7 +45,7 @@ def new_panels(rows: int, columns: int, size: tuple[float, float], *, share: boo
 
 
 def band(
-    ax: "Axes",
+    ax: Axes,
     x: ArrayLike,
     estimate: ArrayLike,
     lower: ArrayLike,
@@ -57,7 +59,7 @@ def band(
     ax.plot(x, estimate, color=color, linewidth=2, label=None if label is None else plain(label))
 
 
-def finish(ax: "Axes", x: object, y: object, legend: object = None) -> "Axes":
+def finish(ax: Axes, x: object, y: object, legend: object = None) -> Axes:
     """Label the axes, and add a legend with this title if anything has a label."""
     ax.set(xlabel=plain(x), ylabel=plain(y))
     if ax.get_legend_handles_labels()[0]:

@@ -91,7 +91,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray:
     """One or more finite numbers of either sign, without repeats and in the order given."""
     try:
         numbers = np.atleast_1d(np.asarray(values, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.empty(0)
     if numbers.ndim != 1 or not len(numbers) or not np.isfinite(numbers).all():
         raise InputError(f"{name!r} must be one or more finite numbers, not {values!r}.")

@@ -168,7 +168,7 @@ def as_times(times: ArrayLike, name: str = "times") -> NDArray:
     """One or more distinct times, none negative, in the order given."""
     try:
         values = np.atleast_1d(np.asarray(times, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name!r} must be numbers, not {times!r}.") from None
     if values.ndim != 1 or not len(values):
         raise InputError(f"{name!r} must be a list of one or more numbers.")

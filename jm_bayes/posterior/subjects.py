@@ -150,7 +150,7 @@ def effects_in_chunks(
     def draw(number: int) -> tuple[NDArray, NDArray]:
         return groups[number], record.effects_at(rows, groups[number], seed * len(groups) + number)
 
-    for numbers in batched(range(len(groups)), cores):
+    for numbers in batched(range(len(groups)), cores, strict=False):
         yield from threaded(draw, numbers, cores)
 
 

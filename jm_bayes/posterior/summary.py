@@ -1,5 +1,7 @@
 """Tables of a fit's parameters and priors."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +36,7 @@ def describe(draws: NDArray, probability: float = PROBABILITY) -> dict[str, NDAr
         return {"estimate": draws.mean(axis=0), "sd": sd, "lower": lower, "upper": upper}
 
 
-def summarise(draws: "xr.DataArray | xr.Dataset", probability: float = PROBABILITY) -> pd.DataFrame:
+def summarise(draws: xr.DataArray | xr.Dataset, probability: float = PROBABILITY) -> pd.DataFrame:
     """A table of any result over (chain, draw): its mean, SD and equal-tailed interval.
 
     There is a row for each combination of the other dimensions, and of a Dataset's variables.

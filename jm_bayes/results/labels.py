@@ -1,5 +1,7 @@
 """A fit's draws as a labelled ArviZ DataTree, and anyone's draws as a fit's."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def to_idata(record: Record) -> "xr.DataTree":
+def to_idata(record: Record) -> xr.DataTree:
     """The draws as an ArviZ DataTree, in the user's units.
 
     ``posterior`` has a variable for each ``submodel.block`` of the summary, over its terms, and
@@ -70,7 +72,7 @@ def from_idata(idata: Any, problem: Problem) -> tuple[NDArray, NDArray | None, d
     return theta, effects, {k: v for k, v in kept.items() if v.dtype.kind in "biuf"}
 
 
-def _labelled(values: "xr.DataArray", **labels: Any) -> NDArray:
+def _labelled(values: xr.DataArray, **labels: Any) -> NDArray:
     if any(values.sizes[name] != len(wanted) for name, wanted in labels.items()):
         raise ValueError(f"{values.name!r} has another size")
     return np.array(values.sel(labels).transpose("chain", "draw", *labels), order="C")

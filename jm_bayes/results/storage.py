@@ -4,6 +4,8 @@ Beside ArviZ's groups, the group ``jm_bayes`` holds theta and the subjects' data
 everything else as JSON text. Nothing in it is ever run.
 """
 
+from __future__ import annotations
+
 import json
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -115,7 +117,7 @@ def load(path: str | PathLike[str]) -> Record:
         raise InputError(f"The saved fit {path} is damaged: {error}") from None
 
 
-def _record(tree: "xr.DataTree") -> Record:
+def _record(tree: xr.DataTree) -> Record:
     own = tree[_GROUP]
     header = TypeAdapter(_Header).validate_python(json.loads(own.attrs["header"]))
     encoding, ids = header.encoding, own["subjects/ids"].to_numpy()
@@ -164,7 +166,7 @@ def _record(tree: "xr.DataTree") -> Record:
     )
 
 
-def _table(frame: pd.DataFrame, **arrays: NDArray) -> "xr.Dataset":
+def _table(frame: pd.DataFrame, **arrays: NDArray) -> xr.Dataset:
     """Columns go by number, since netCDF restricts names, and text goes as codes."""
     import xarray as xr
 

@@ -10,7 +10,7 @@ def read_times(times: ArrayLike, name: str = "visit_times") -> NDArray:
     """A user's list of times, sorted."""
     try:
         values = np.atleast_1d(np.asarray(times, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if values.ndim != 1 or not 0 < len(values) == np.isfinite(np.unique(values)).sum():
         raise InputError(f"{name!r} must be a list of one or more different, finite numbers.")

@@ -24,8 +24,8 @@ class Call:
     """A function or an operator with its arguments. Parentheses are the function ``(``."""
 
     function: str
-    arguments: tuple["Node", ...]
-    keywords: tuple[tuple[str, "Node"], ...] = ()
+    arguments: tuple[Node, ...]
+    keywords: tuple[tuple[str, Node], ...] = ()
 
 
 type Node = Column | Call | bool | float | str

@@ -76,11 +76,11 @@ class Column:
         """A number for each cell, from one for each label."""
         return np.append(by_label, np.nan)[self.codes]
 
-    def labelled(self) -> "Column":
+    def labelled(self) -> Column:
         """The same cells as labels."""
         return self if self.labels is not None else Column.text(pd.Series(self.values))
 
-    def folded(self) -> "Column":
+    def folded(self) -> Column:
         """The same cells as labels that ignore letter case and how a number is spelt."""
         column = self.labelled()
         assert column.labels is not None

@@ -34,7 +34,7 @@ def read_delimited(path: Path, names: Collection[str]) -> pd.DataFrame:
     if delimiter != "," and _has_row_names(header, top[place + 1 :]):
         header = ["", *header]
     frames, line = [pd.DataFrame(columns=range(len(header)), dtype="str")], place + 2
-    for batch in batched(chain(top[place + 1 :], rows), 20_000):
+    for batch in batched(chain(top[place + 1 :], rows), 20_000, strict=False):
         cells = [
             row if len(row) == len(header) else _fit(row, header, f"Row {number} of {path}")
             for number, row in enumerate(batch, line)

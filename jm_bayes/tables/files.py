@@ -40,7 +40,7 @@ def read_cells(file: str | PathLike[str], names: Collection[str]) -> pd.DataFram
         if not size and path.is_file():
             raise InputError(f"{path} is empty.")
         return _read(path, names)
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise InputError(

@@ -24,7 +24,7 @@ class Rows:
     table: Table
     subject: NDArray[np.int64]
 
-    def take(self, rows: NDArray[np.bool_]) -> "Rows":
+    def take(self, rows: NDArray[np.bool_]) -> Rows:
         """The rows that a mask picks."""
         return Rows(self.table.take(rows), self.subject[rows])
 

@@ -1,5 +1,7 @@
 """Running independent tasks: in this process, in a pool, or on a Dask cluster."""
 
+from __future__ import annotations
+
 import concurrent.futures as futures
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -124,7 +126,7 @@ def _named[T](name: str, result: Callable[[], T]) -> tuple[str, T]:
         return name, result()
 
 
-def _client(address: str) -> "Client":
+def _client(address: str) -> Client:
     try:
         from distributed import Client
     except ImportError:

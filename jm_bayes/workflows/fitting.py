@@ -42,7 +42,7 @@ class Settings(Part):
     cores: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
-    def _check(self) -> "Settings":
+    def _check(self) -> Settings:
         for key in ("chains", "tune", "target_accept"):
             if self.method != "nuts" and getattr(self, key) is not None:
                 raise InputError(f"{key!r} applies only to method 'nuts'.")

@@ -1,5 +1,7 @@
 """Leave-one-subject-out cross-validation, with exact refits where importance sampling fails."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -30,7 +32,7 @@ def loo(
     executor: Executor = None,
     store: str | PathLike[str] | None = None,
     progress: bool = True,
-) -> "SubjectLOO":
+) -> SubjectLOO:
     """How well the model predicts a new subject: PSIS-LOO that leaves out a whole subject.
 
     The random effects are integrated out. For ``method="ml"`` the draws are those of the normal
@@ -91,7 +93,7 @@ def check_refittable(record: Record) -> None:
 
 def refitted(
     record: Record,
-    result: "SubjectLOO",
+    result: SubjectLOO,
     ids: list,
     *,
     seed: int | None = None,
@@ -99,7 +101,7 @@ def refitted(
     executor: Executor,
     store: str | PathLike[str] | None,
     progress: bool,
-) -> tuple["SubjectLOO", list[str]]:
+) -> tuple[SubjectLOO, list[str]]:
     """The result with exact values for some subjects, and a note on any refits that had faults."""
     table, settings = result.by_subject.copy(), settings_of(record).replace(cores=cores)
     settings = settings if seed is None else settings.replace(seed=seed)

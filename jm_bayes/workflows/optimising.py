@@ -1,5 +1,7 @@
 """The fits that integrate the effects out and climb: maximum likelihood, and Laplace."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -25,7 +27,7 @@ FEWEST_DRAWS, _SUBJECT_DRAWS = 600, 10_000_000
 
 
 def fit_ml(
-    problem: Problem, settings: "Settings", progress: bool, executor: Executor = None
+    problem: Problem, settings: Settings, progress: bool, executor: Executor = None
 ) -> Record:
     """Maximise the likelihood, and draw from the normal approximation at its top."""
     with (
@@ -56,7 +58,7 @@ def fit_ml(
 
 
 def fit_laplace(
-    problem: Problem, settings: "Settings", progress: bool, executor: Executor = None
+    problem: Problem, settings: Settings, progress: bool, executor: Executor = None
 ) -> Record:
     """Find the mode of the marginal posterior, and draw about it by importance sampling."""
     draws = settings.draws or min(DRAWS, max(FEWEST_DRAWS, _SUBJECT_DRAWS // len(problem.study)))

@@ -102,7 +102,7 @@ class Continuation:
         left = last_planned(self._schedule, np.minimum(limit, withdrawal))
         return replace(open_ended, left=np.maximum(left, known.left), limit=limit)
 
-    def _other_reasons(self, schedule: NDArray) -> tuple[NDArray, "_Law"]:
+    def _other_reasons(self, schedule: NDArray) -> tuple[NDArray, _Law]:
         """Who left the schedule for a reason that is no event, and the law of when."""
         known = self._study.follow_up[-1]
         stop = known.limit
@@ -172,7 +172,7 @@ class _Visits:
         )
         return np.where(np.abs(near - times) <= self.tolerance, near, times)
 
-    def gaps(self, until: NDArray) -> list["_Law"]:
+    def gaps(self, until: NDArray) -> list[_Law]:
         """The law of the wait for the next visit in each stratum. It may never end."""
         first = np.diff(self.subject, prepend=-1) > 0
         start = np.concatenate([np.where(first, self._origin, np.roll(self.time, 1)), self.last])

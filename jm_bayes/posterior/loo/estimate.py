@@ -1,5 +1,7 @@
 """How well a fit predicts each subject without that subject's data."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from jm_bayes.posterior.loo.elpd import SubjectLOO
 
 
-def psis_loo(record: Record, draws: int | None, cores: int | None = None) -> "SubjectLOO":
+def psis_loo(record: Record, draws: int | None, cores: int | None = None) -> SubjectLOO:
     """Leave out each subject by importance sampling, with no refit and no warning."""
     from jm_bayes.posterior.loo.elpd import SubjectLOO
 

@@ -1,5 +1,7 @@
 """A ranked table from several models' leave-one-out results."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
     from jm_bayes.posterior.loo.elpd import SubjectLOO
 
 
-def ranking(results: Mapping[str, "SubjectLOO"]) -> pd.DataFrame:
+def ranking(results: Mapping[str, SubjectLOO]) -> pd.DataFrame:
     """Models of the same subjects, best first, with each one's paired difference from the best."""
     from jm_bayes.posterior.loo.elpd import standard_error
 

@@ -1,5 +1,7 @@
 """A subject's chance of being free of events at later times."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,7 +35,7 @@ def predict_survival(
     draws: int | None = DRAWS,
     seed: int = 0,
     cores: int | None = None,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Each subject's chance of staying free of events, given their history up to a landmark.
 
     Subjects are taken to be free of the events at the landmark. Nothing recorded after it is

@@ -1,5 +1,7 @@
 """Each subject's own hazard and survival: from a fit, or from stated effects."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +30,7 @@ def subject_survival(
     event: str | None = None,
     draws: int | None = None,
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """The hazard and survival of the study's subjects at their sampled effects, from their entry.
 
     The effects know each subject's whole record, their event included, so these curves describe
@@ -101,7 +103,7 @@ def survival_curves(
     association: ArrayLike,
     rate: float,
     weights: ArrayLike | None = None,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Curves of the shared-slope model for stated effects, with no fit.
 
     A subject's hazard is ``rate * exp(g0 * b0 + g1 * b1 * t)``.
@@ -172,7 +174,7 @@ def _conditional(hazard: NDArray, cumulative: NDArray) -> dict[str, NDArray]:
 def _finite(values: ArrayLike, name: str) -> NDArray:
     try:
         numbers = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.array(np.nan)
     if not np.isfinite(numbers).all():
         raise InputError(f"{name!r} must hold only finite numbers.")

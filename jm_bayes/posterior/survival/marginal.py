@@ -1,5 +1,7 @@
 """Population survival, hazard and cumulative incidence, for each draw of a fit."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +31,7 @@ def marginal_survival(
     draws: int | None = None,
     visit_times: ArrayLike | None = None,
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Survival averaged over the random effects and over the data's covariates.
 
     Parameters

@@ -1,5 +1,7 @@
 """The options that all population survival results share, checked once."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -123,7 +125,7 @@ class Question:
             curves = over_subjects(self.record, hazards, *own)
         return curves._replace(plug_in=at_zero(*asked)) if plug_in else curves
 
-    def label(self, values: NDArray, name: str | None = None, **dims: Any) -> "xr.DataArray":
+    def label(self, values: NDArray, name: str | None = None, **dims: Any) -> xr.DataArray:
         """Label an array shaped (draw, group, ...), given the coordinates of its other axes."""
         import xarray as xr
 

@@ -68,7 +68,7 @@ class Grid:
         """The number of points, at most."""
         return len(self._standard[1]) * self._scales ** int(self.encoding.blocks.max() + 1)
 
-    def raised(self, axis: int, by: int) -> "Grid":
+    def raised(self, axis: int, by: int) -> Grid:
         """The rule with more points on one axis."""
         return replace(self, levels=tuple(n + by * (k == axis) for k, n in enumerate(self.levels)))
 

@@ -1,5 +1,7 @@
 """Population survival as one number: the restricted mean, and the median."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +33,7 @@ def restricted_mean(
     draws: int | None = None,
     visit_times: ArrayLike | None = None,
     seed: int = 0,
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """The mean time free of the events up to a horizon: the area under the marginal survival.
 
     The area runs from time zero, or with delayed entry from ``start``. The other arguments are
@@ -69,7 +71,7 @@ def median_survival(
     draws: int | None = None,
     visit_times: ArrayLike | None = None,
     seed: int = 0,
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """The time at which the marginal survival falls to a half.
 
     The search stops at ``horizon``, by default the end of follow-up. The other arguments are

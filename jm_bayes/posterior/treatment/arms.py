@@ -74,5 +74,5 @@ class Arms:
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.nan

@@ -81,7 +81,7 @@ class Imputer:
             for some, rare in zip(ended, few, strict=True)
         ]
 
-    def _switch(self, frame: pd.DataFrame, who: NDArray, after: NDArray) -> "_Switch | None":
+    def _switch(self, frame: pd.DataFrame, who: NDArray, after: NDArray) -> _Switch | None:
         assert self.arms is not None
         record, arms = self.record, self.arms
         leavers = np.unique(who[after & (arms.codes[who] != 0)])

@@ -80,7 +80,7 @@ def _read(result: Any, number: object) -> pd.DataFrame:
     try:
         index = ["estimate"] if np.ndim(result[0]) == 0 else getattr(result[0], "index", None)
         table = pd.DataFrame(parts, None if callable(index) else index, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{need}, each a number or with an entry for each term.") from None
     if not (
         np.isfinite(table[["estimate", "se"]]).all(axis=None)
