@@ -96,7 +96,7 @@ class SubjectLOO(ELPDDataLOO):
     def _footer(self) -> str:
         lines = [super()._footer(), text_table(self.parts.reset_index()), *self.faults]
         if self.by_subject["elpd"].abs().max() > _UNDERFLOW:
-            lines.append("Values this large break az.compare's stacking weights. Use jm.compare.")
+            lines.append("Values this large break ArviZ 1.3's stacking weights. Use jm.compare.")
         return "\n".join(lines)
 
 
