@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import jm_bayes as jm
+from jm_bayes.likelihood.chunks import on_cores
 from jm_bayes.posterior.treatment.contrasts import contrast
 from jm_bayes.posterior.treatment.pooling import pool
 from jm_bayes.workflows.imputation import ancova, impute, tipping_point
@@ -71,6 +72,16 @@ def test_draws_follow_the_conditional_normal_law(assumption, ratio):
         white = np.linalg.solve(root, (y[:, 2:] - mean[2:] - slope @ (y[0, :2] - mean[:2])).T)
         np.testing.assert_allclose(white.mean(axis=1), 0, atol=4 / np.sqrt(count))
         np.testing.assert_allclose(np.cov(white), np.eye(2), atol=4 * np.sqrt(2 / count))
+
+
+def test_imputations_do_not_depend_on_the_cores(monkeypatch):
+    monkeypatch.setattr("jm_bayes.posterior.treatment.imputation._CHUNK", 500)
+    fit, tables = given(), []
+    for cores in (1, 3):
+        with on_cores(cores):
+            tables.append(impute(fit, imputations=20, seed=1))
+    pd.testing.assert_frame_equal(*tables)
+    assert wide(tables[0], 0)[4.0].nunique() == 20
 
 
 def test_a_link_tilts_the_imputed_values():

@@ -114,7 +114,9 @@ class Record:
         """
         if self.effects is not None:
             effects = self.effects.reshape(-1, *self.effects.shape[2:])
-            return effects[rows] if subjects is None else effects[:, :, subjects][rows]
+            if subjects is None:
+                return effects[rows]
+            return effects[np.ix_(rows, np.arange(effects.shape[1]), subjects)]
         design = self.problem.design if subjects is None else self.problem.design.take(subjects)
         rng = np.random.default_rng([seed, int(rows[0])])
         return draw_effects(self.features[rows], design, rng)

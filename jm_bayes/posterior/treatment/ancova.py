@@ -166,8 +166,8 @@ def tipping_table(
             tables.append(pd.DataFrame(labels | {k: v[:, arm - 1] for k, v in pooled.items()}))
     if not tables:
         raise InputError(
-            f"Nobody outside the reference arm, {arms.reference!r}, had left by that time, so "
-            "there is nothing to shift."
+            f"Nobody outside the reference arm, {arms.reference!r}, had left by that time, other "
+            "than by a terminal event, so there is nothing to shift."
         )
     return pd.concat(tables, ignore_index=True)
 

@@ -12,6 +12,7 @@ from jm_bayes.design.design import Design
 from jm_bayes.design.formula import Matrix
 from jm_bayes.design.outcome import OutcomeEncoding
 from jm_bayes.errors import InputError
+from jm_bayes.likelihood.chunks import threaded
 from jm_bayes.likelihood.sampling import draw_effects
 from jm_bayes.posterior.outcomes import coding, frame_at
 from jm_bayes.posterior.treatment.arms import Arms
@@ -55,11 +56,15 @@ class Imputer:
 
         rows = np.arange(imputations) * len(record.flat_theta) // imputations
         size = max(1, _CHUNK // (visits.values.size * len(record.encoding.effects)))
-        for first in range(0, imputations, size):
+        incomplete = np.unique(who)
+
+        def fill(first: int) -> None:
             chunk, filled = rows[first : first + size], values[first : first + size]
             noise, deaths, others = np.random.default_rng([seed, first]).spawn(3)
             theta = record.flat_theta[chunk]
-            effects = record.effects_at(chunk, seed=int(others.integers(2**63)))
+            effects = np.zeros((len(chunk), len(record.encoding.effects), len(record.study)))
+            own_seed = int(others.integers(2**63))
+            effects[..., incomplete] = record.effects_at(chunk, incomplete, own_seed)
             predictor = outcome.predictor(record.parameters, theta, frame, effects[..., who])
             if switch is not None:
                 predictor[:, switch.rows] = switch.predictor(theta, others)
@@ -67,6 +72,8 @@ class Imputer:
             context = outcome.context(record.parameters, theta, law)
             filled[:, when, who] = outcome.family.draw(noise, predictor + shift, context)
             filled[draw_ended(record, visits, record.features[chunk], effects, deaths)] = np.nan
+
+        threaded(fill, range(0, imputations, size), None)
         return values
 
     def notes(self, values: NDArray) -> list[str]:
