@@ -87,7 +87,7 @@ def _run(tool: str, name: str, seed: int, folder: Path, rscript: str) -> dict:
 def _command(tool: str, name: str, work: Work, seed: int, folder: Path, rscript: str) -> list[str]:
     if tool not in _R_TOOLS:
         return [sys.executable, "-m", "benchmarks.fit_once", tool, name, str(seed), str(folder)]
-    script, cores = str(Path(__file__).with_name("fit_once.R")), len(os.sched_getaffinity(0))
+    script, cores = str(Path(__file__).with_name("fit_once.R")), os.process_cpu_count()
     return [
         rscript,
         script,

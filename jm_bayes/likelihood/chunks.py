@@ -24,11 +24,7 @@ def on_cores(cores: int | None) -> Iterator[None]:
 
 def available_cores() -> int:
     """The number of cores that this process may use."""
-    if cores := _CORES.get():
-        return cores
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return _CORES.get() or os.process_cpu_count() or 1
 
 
 def pieces(positions: NDArray, most: int) -> list[NDArray]:
