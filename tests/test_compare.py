@@ -50,8 +50,6 @@ def test_the_table_matches_arviz(fits):
     ours = jm.compare(fits)
     theirs = az.compare({name: fit.loo() for name, fit in fits.items()}, round_to="none")
     assert ours.index.tolist() == theirs.index.tolist() == ["pbc_shared_intercept", "pbc_none"]
-    if az.__version__.startswith("1.3."):  # which divides by n here, and by n - 1 for se
-        theirs["dse"] *= np.sqrt(80 / 79)
     for column in ("elpd", "se", "p", "elpd_diff", "dse", "weight"):
         np.testing.assert_allclose(ours[column], theirs[column], atol=1e-3)
     np.testing.assert_allclose(ours["outcome_diff"] + ours["event_diff"], ours["elpd_diff"])

@@ -13,7 +13,6 @@ from jm_bayes.errors import first_few
 from jm_bayes.posterior.loo.pointwise import good_k
 from jm_bayes.posterior.printing import text_table
 
-_UNDERFLOW = 700  # exp leaves the range of floats near here
 _WORST_INTEGRAL = 0.05  # in one subject's log likelihood
 
 
@@ -94,10 +93,7 @@ class SubjectLOO(ELPDDataLOO):
         )
 
     def _footer(self) -> str:
-        lines = [super()._footer(), text_table(self.parts.reset_index()), *self.faults]
-        if self.by_subject["elpd"].abs().max() > _UNDERFLOW:
-            lines.append("Values this large break ArviZ 1.3's stacking weights. Use jm.compare.")
-        return "\n".join(lines)
+        return "\n".join([super()._footer(), text_table(self.parts.reset_index()), *self.faults])
 
 
 def standard_error(values: pd.Series | NDArray) -> float:
